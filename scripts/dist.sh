@@ -1,0 +1,26 @@
+#!/bin/sh
+# Builds an archive for each system into dist/, with their checksums.
+# VERSION and PLATFORMS (such as "linux/amd64 darwin/arm64") override the defaults.
+set -eu
+cd "$(dirname "$0")/.."
+
+version=${VERSION:-$(git describe --tags --always --dirty)}
+platforms=${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64}
+
+rm -rf dist
+for platform in $platforms; do
+	os=${platform%/*} arch=${platform#*/}
+	name=shaper_${version}_${os}_$arch
+	mkdir -p "dist/$name"
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags '-s -w' -o "dist/$name/" ./cmd/...
+	git ls-files README.md CHANGELOG.md 'LICENSE*' configs deploy docs | tar -cf - -T - | tar -xf - -C "dist/$name"
+	if [ "$os" = windows ]; then
+		(cd dist && zip -qr "$name.zip" "$name")
+	else
+		tar -czf "dist/$name.tar.gz" -C dist "$name"
+	fi
+	rm -r "dist/$name"
+done
+cd dist
+shasum -a 256 shaper_* >SHA256SUMS
+cat SHA256SUMS
