@@ -13,6 +13,8 @@ type Config struct {
 	Name string `mapstructure:"name"`
 	// Target is the partner's base URL. It may hold {key}, as one DNS label or path segment.
 	Target string `mapstructure:"target"`
+	// TargetAsWritten, where Target takes a secret from the environment, is the text with ${NAME}.
+	TargetAsWritten string `mapstructure:"-"`
 
 	Rate            limit.Rate      `mapstructure:"rate"`
 	Algorithm       limit.Algorithm `mapstructure:"algorithm"`
