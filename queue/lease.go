@@ -30,7 +30,7 @@ type Lease interface {
 	Checkpoint(ctx context.Context) ([]Note, time.Time, error)
 	// Save writes notes to the checkpoint, fenced by the lease, one call at a time. There may be
 	// a note for each of 100,000 keys. After an error each note may or may not have been written,
-	// and the caller releases the lease.
+	// and the caller releases the lease. Once the lease has ended it fails with ErrLeaseLost.
 	Save(ctx context.Context, notes []Note) error
 	// Release gives the lease up, so that a standby takes it at once. It must be called, also
 	// for a lost lease, and nothing may be sent from the moment that it is called.

@@ -61,6 +61,7 @@ type Reply struct {
 }
 
 // LetterBounds limit the letters that AddLetters stores. They count the letters of every class.
+// A bound of zero leaves no room.
 type LetterBounds struct {
 	MaxEntries int
 	MaxBytes   int64

@@ -34,10 +34,12 @@ type Options struct {
 	Route string
 	// RoutingKey names the dead-letter stream or topic. Empty means the default.
 	RoutingKey string
-	// DedupeWindow is how long the outcome of a finished job is remembered.
+	// DedupeWindow is how long the outcome of a finished job is remembered. Zero is not at all.
+	// A dead letter is found by Lookup for as long as it is kept.
 	DedupeWindow time.Duration
 	// DedupeMaxIDs bounds the remembered outcomes; the oldest go first. Ids that producers chose
 	// and ids that the store made each have this bound, so the second kind cannot evict the first.
+	// A store may forget a little late, never early.
 	DedupeMaxIDs int
 	// SourceTopic, on Kafka, is a topic of the user's own to drain.
 	SourceTopic string
@@ -47,9 +49,11 @@ type Options struct {
 
 // Store is one route's queue, as any node sees it. It is safe for concurrent use. A method that
 // changes it returns once the change is durable, and fails quickly when the store is away.
-// A store keeps no reference to the slices that it is given.
+// A store keeps no reference to the slices that it is given, and does not change them. The caller
+// owns what it returns. A node sees its own changes at once, and those of others at most a moment later.
 type Store interface {
 	// Append admits each submission in order, atomically with the checks of Bounds and of its id.
+	// It does not validate jobs. Only an admitted job retires its twins (see Job.Twins).
 	Append(ctx context.Context, batch []Submission, bounds Bounds) (Appended, error)
 	// Fetch returns those of the positions that are still unfinished, in the order asked.
 	Fetch(ctx context.Context, positions []Position) (Batch, error)
@@ -57,18 +61,21 @@ type Store interface {
 	// is safe to repeat. It needs no lease: an outcome is true whoever reports it.
 	Settle(ctx context.Context, batch []Settlement) error
 	// Lookup finds a job by id: a queued one first, then the newest outcome or letter.
+	// A replay can queue an id twice: it is then Queued until both jobs have finished.
 	Lookup(ctx context.Context, id string) (Found, error)
 	// State reads the route's counters, owner and board.
 	State(ctx context.Context, bounds Bounds) (State, error)
 	// Post writes notes on the board, which is small and which any node may write.
-	// With wake, the owner's Feed returns at once with Woken set.
+	// With wake, the owner's Feed returns at once with Woken set, from its current or its next call.
 	Post(ctx context.Context, notes []Note, wake bool) error
 	// Acquire waits until this node holds the route's lease, or ctx ends or the store fails.
+	// The lease outlives ctx.
 	Acquire(ctx context.Context, owner Owner) (Lease, error)
 
 	// AddLetters stores the letters of jobs that were not queued, within bounds. A letter that has
 	// a twin (see Letter.Twins) with the same fingerprint adds nothing; any other twin is replaced.
-	// It returns the id that each is kept under, or "" where there was no room.
+	// It returns the id that each is kept under, or "" where there was no room. A letter has room
+	// if the bounds hold once it is in and the twins that it replaces are out.
 	AddLetters(ctx context.Context, letters []Letter, bounds LetterBounds) ([]string, error)
 	// Letters lists up to limit letters after a position, oldest first. It may return fewer, to
 	// bound the bytes, but returns none only at the end. The zero Position is the start.
@@ -85,6 +92,7 @@ type Submission struct {
 	Job Job
 	// Replay, unless zero, is the position of the letter that the job comes from. The letter is
 	// removed as the job is appended. A replay is never a duplicate and ignores Bounds.PerKey.
+	// Gone is judged before the bounds, and a replay that the bounds refuse keeps its letter.
 	Replay Position
 }
 
@@ -161,6 +169,7 @@ type Settlement struct {
 	// Status is the partner's last status code, if any.
 	Status int
 	// Letter, for DeadLettered, is stored atomically with the removal, whatever the bounds.
+	// It replaces its twins.
 	Letter *Letter
 }
 
