@@ -51,7 +51,7 @@ func (c *Checker) Check(job *queue.Job) error {
 		if job.Cost == 0 && c.config.DefaultCost == nil {
 			return &queue.FieldError{Field: "cost", Problem: "is required, because " + limit.Name + " counts cost and the route has no default_cost"}
 		}
-		if cost, most := c.config.CostOf(job), limit.Rule.Rate.Count; cost > most {
+		if cost, most := c.config.CostOf(job), limit.Rule.Capacity(); cost > most {
 			return &queue.FieldError{Field: "cost", Problem: fmt.Sprintf("is %.10g, which can never fit: %s allows at most %.10g at once", cost, limit.Name, most)}
 		}
 	}
