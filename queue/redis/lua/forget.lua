@@ -1,0 +1,12 @@
+-- Drops some of the outcomes that are past the window or over the bound.
+-- ARGV: window, most outcomes, budget.
+-- Reply: how many went, and the microseconds until the next is due (-1 with none left).
+-- Those of ids that the store made go first: they only answer a look-up, and dedupe nothing.
+
+local window, keep, budget = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local gone, oldest = forget(made, window, keep, budget)
+if gone < budget then
+  local more, other = forget(chosen, window, keep, budget)
+  gone, oldest = gone + more, oldest and other and math.min(oldest, other) or oldest or other
+end
+return {gone, oldest and math.max(0, oldest + window - now) or -1}
