@@ -45,6 +45,9 @@ type Options struct {
 	SourceTopic string
 	// SourceRaw takes each record of SourceTopic as a body and a key, not as job JSON.
 	SourceRaw bool
+	// Existing opens a route that Backend.Routes names only to read its State. Nothing is created,
+	// and the other options have no effect on what is stored.
+	Existing bool
 }
 
 // Store is one route's queue, as any node sees it. It is safe for concurrent use. A method that
@@ -78,7 +81,8 @@ type Store interface {
 	// if the bounds hold once it is in and the twins that it replaces are out.
 	AddLetters(ctx context.Context, letters []Letter, bounds LetterBounds) ([]string, error)
 	// Letters lists up to limit letters after a position, oldest first. It may return fewer, to
-	// bound the bytes, but returns none only at the end. The zero Position is the start.
+	// bound the bytes, but returns none only at the end. The zero Position is the start,
+	// and after need not be the position of any letter.
 	Letters(ctx context.Context, after Position, limit int) (LetterPage, error)
 	// RemoveLetters deletes letters and returns how many of them were there.
 	RemoveLetters(ctx context.Context, positions []Position) (int, error)

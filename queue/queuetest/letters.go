@@ -118,6 +118,11 @@ func letterPages(r *rig) {
 	at := letterPositions(r.lettersAre(ids...))
 	equal(r, "pages of 7", letterIDs(r.letters(queue.Position{}, 7)), ids)
 	equal(r, "after the tenth", letterIDs(r.letters(at[9], 4)), ids[10:])
+	below := queue.Position{Major: at[9].Major, Minor: at[9].Minor - 1}
+	if at[9].Minor == 0 {
+		below.Major--
+	}
+	equal(r, "after a position just below the tenth", letterIDs(r.letters(below, 4)), ids[9:])
 
 	equal(r, "removed", r.removeLetters(at[:20]...), 20)
 	equal(r, "removed again", r.removeLetters(at[0], at[22], at[22]), 1)

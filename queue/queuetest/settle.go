@@ -12,6 +12,7 @@ var settleCases = []testCase{
 	{"RestartKeepsEverything", restartKeepsEverything},
 	{"PositionsAreNotReused", positionsAreNotReused},
 	{"OpenAgainWhileInUse", openAgainWhileInUse},
+	{"OpenOnlyToLook", openOnlyToLook},
 }
 
 func progressOf(e queue.Entry, p queue.Progress) queue.Settlement {
@@ -116,6 +117,19 @@ func positionsAreNotReused(r *rig) {
 	r.that(next.Position != old.Position, "job position %v was used twice", old.Position)
 	r.finish(queue.DeadLettered, next)
 	r.that(r.lettersAre("b")[0].Position.Compare(letter.Position) > 0, "letter positions did not rise past %v", letter.Position)
+}
+
+func openOnlyToLook(r *rig) {
+	r.finish(queue.Delivered, r.enqueue(job("delivered"), job("waiting"))[0])
+	r.addLetters(roomyLetters, r.letter(queue.Refused, job("refused")))
+	options := r.options
+	r.options = queue.Options{Route: options.Route, Existing: true}
+	r.restart()
+	state := r.state(queue.Bounds{})
+	r.that(state.Depth == 1 && state.Letters[queue.Refused] == 1, "state is %+v", state)
+	r.options = options
+	r.restart()
+	r.known(job("delivered"))
 }
 
 func openAgainWhileInUse(r *rig) {

@@ -1,0 +1,18 @@
+package embedded
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// unmapPages drops a shared, read-only mapping's pages from resident memory. They stay in the
+// system's cache, and the mapping stays valid.
+func unmapPages(address uintptr, size int64) {
+	_, _, _ = unix.Syscall(unix.SYS_MADVISE, address, uintptr(size), unix.MADV_DONTNEED)
+}
+
+// claimBlocks gives a range of the file its disk blocks ahead of use, and reports whether it could.
+func claimBlocks(f *os.File, offset, size int64) bool {
+	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, offset, size) == nil
+}

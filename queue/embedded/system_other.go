@@ -1,0 +1,11 @@
+//go:build !linux
+
+package embedded
+
+import "os"
+
+// unmapPages leaves it to the system to drop mapped pages when it needs the memory.
+func unmapPages(uintptr, int64) {}
+
+// claimBlocks reports that disk blocks cannot be claimed ahead of use.
+func claimBlocks(*os.File, int64, int64) bool { return false }
