@@ -140,3 +140,35 @@ func TestCloseEndsEveryWait(t *testing.T) {
 		}
 	})
 }
+
+// A copy of the open file is what kill -9 leaves behind.
+func TestACrashLeavesASoundFile(t *testing.T) {
+	dir := t.TempDir()
+	f := open(t, dir)
+	crash := func(wantDepth int) {
+		t.Helper()
+		data, err := os.ReadFile(filepath.Join(dir, fileName))
+		check(t, err)
+		copied := t.TempDir()
+		check(t, os.WriteFile(filepath.Join(copied, fileName), data, 0o600))
+		after := open(t, copied)
+		if got := after.add(batchOf("j", 1, 900_000)); got.Depth != wantDepth || got.Results[0].Verdict != queue.Duplicate {
+			t.Fatalf("after a crash, a job sent again gave %+v", got)
+		}
+		check(t, after.backend.file.view(t.Context(), func(tx *bolt.Tx) (faults error) {
+			for err := range tx.Check() {
+				faults = errors.Join(faults, err)
+			}
+			return faults
+		}))
+	}
+	// There are now more free pages than a commit lists, and then fewer again.
+	n := int(2 * longFreelist * f.backend.file.pageSize / 900_000)
+	f.add(batchOf("j", n, 900_000))
+	crash(n)
+	f.drain()
+	f.add(batchOf("small", 3, 200))
+	crash(3)
+	f.add(batchOf("again", n, 900_000))
+	crash(3 + n)
+}

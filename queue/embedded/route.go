@@ -114,7 +114,9 @@ func (t *txn) edit(r *route) *edit {
 	return e
 }
 
+// load builds the tally by reading the head of every record.
 func (e *edit) load() {
+	defer readAhead(e.DB().Info().Data, e.Size())()
 	e.route.last = max(e.route.last, e.root.Sequence())
 	e.tally = &tally{keyDepths: map[string]int{}, pressed: e.root.Get(pressedKey) != nil, notesDue: e.now}
 	for seq, value := range e.jobs.after(0) {
