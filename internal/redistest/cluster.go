@@ -31,7 +31,7 @@ func StartCluster(t testing.TB, replicas int, args ...string) *Cluster {
 		return output
 	}
 	// The default port of the bus, 10,000 above the server's, may be taken or out of range.
-	args = append([]string{"--cluster-port", sparePort, "--cluster-enabled", "yes", "--cluster-node-timeout", "2000"}, args...)
+	args = append([]string{"--cluster-port", SparePort, "--cluster-enabled", "yes", "--cluster-node-timeout", "2000"}, args...)
 	for i := range shards * (1 + replicas) {
 		s := Start(t, args...)
 		run(s, "cluster", "set-config-epoch", strconv.Itoa(i+1))

@@ -65,8 +65,8 @@ func LaunchProgram(program, dir string, args ...string) (*Server, error) {
 
 // In args, these stand for the server's port and for another free one.
 const (
-	ownPort   = "{port}"
-	sparePort = "{spare}"
+	OwnPort   = "{port}"
+	SparePort = "{spare}"
 )
 
 var errExited = errors.New("it exited")
@@ -85,7 +85,7 @@ func launch(program, dir, config string, args []string) (s *Server, err error) {
 		s.URL = "redis://" + s.Addr + "/0"
 		s.args = []string{filepath.Join(dir, "server.conf")}
 		for _, arg := range args {
-			s.args = append(s.args, strings.NewReplacer(ownPort, ports[0], sparePort, ports[1]).Replace(arg))
+			s.args = append(s.args, strings.NewReplacer(OwnPort, ports[0], SparePort, ports[1]).Replace(arg))
 		}
 		head := fmt.Sprintf("bind 127.0.0.1\nport %s\ndir %q\n", ports[0], dir)
 		if err = os.WriteFile(s.args[0], []byte(head+config), 0o600); err == nil {

@@ -57,7 +57,7 @@ func NewCertificates(t testing.TB) Certificates {
 func StartTLS(t testing.TB, c Certificates, args ...string) *Server {
 	t.Helper()
 	s := Start(t, append([]string{
-		"--port", "0", "--tls-port", ownPort, "--tls-ca-cert-file", c.CAFile, "--tls-cert-file", c.CertFile, "--tls-key-file", c.KeyFile,
+		"--port", "0", "--tls-port", OwnPort, "--tls-ca-cert-file", c.CAFile, "--tls-cert-file", c.CertFile, "--tls-key-file", c.KeyFile,
 	}, args...)...)
 	s.URL = "rediss://" + s.Addr + "/0"
 	return s

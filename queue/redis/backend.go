@@ -9,6 +9,7 @@ package redis
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -31,8 +32,10 @@ type backend struct {
 	alive context.Context
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
-	// relieving lets one goroutine at a time forget outcomes early.
+	// relieving lets one goroutine at a time forget outcomes early. It guards fruitless, which is
+	// when one last found none.
 	relieving sync.Mutex
+	fruitless time.Time
 
 	mu       sync.Mutex
 	stores   map[*store]struct{}
@@ -45,7 +48,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (queue.Backend, 
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	link, err := connect(ctx, config, log)
+	link, err := newLink(config, log)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +58,16 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (queue.Backend, 
 	}
 	if err != nil {
 		link.close()
+	}
+	switch {
+	case errors.Is(err, errClusterNode):
+		config.Cluster.Addrs = []string{link.name}
+		return Open(ctx, config, log)
+	case broken(err) && link.secure:
+		return nil, fmt.Errorf("%w (if it wants a client certificate, set redis.tls.cert_file and key_file)", err)
+	case broken(err):
+		return nil, fmt.Errorf("%w (if it wants TLS, use rediss://)", err)
+	case err != nil:
 		return nil, err
 	}
 	b.alive, b.stop = context.WithCancel(context.Background())
@@ -65,36 +78,12 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (queue.Backend, 
 	return b, nil
 }
 
-// connect turns to the whole Cluster where the URL names one of its nodes.
-func connect(ctx context.Context, config Config, log *slog.Logger) (*link, error) {
-	l, err := newLink(config, log)
-	if err != nil || l.cluster != nil {
-		return l, err
-	}
-	var about info
-	err = l.on(ctx, "", func(ctx context.Context, s *server) (err error) {
-		about, err = s.inspect(ctx)
-		return err
-	})
-	if err == nil && about["cluster_enabled"] != "1" {
-		return l, nil
-	}
-	l.close()
-	if broken(err) && l.single.Options().TLSConfig == nil {
-		return nil, fmt.Errorf("%w (a server that needs TLS does this: use rediss://)", err)
-	} else if err != nil {
-		return nil, err
-	}
-	config.Cluster.Addrs = []string{l.single.Options().Addr}
-	return newLink(config, log)
-}
-
 // checkFormat refuses a store of another format, marks a new one, and returns the name of its life.
 func (b *backend) checkFormat(ctx context.Context) (string, error) {
 	key := b.link.config.Prefix + ":format"
 	mark, err := b.link.run(ctx, formatScript, []string{key}, formatVersion, rand.Text())
 	if err == nil && mark.text(0) != formatVersion {
-		err = b.link.explain(b.link.name, fmt.Errorf("%s says that the store has format %q, not %s: %w",
+		err = explain(b.link.name, fmt.Errorf("%s says that the store has format %q, not %s: %w",
 			key, mark.text(0), formatVersion, queue.ErrNewerFormat))
 	}
 	return mark.text(1), err
@@ -117,6 +106,9 @@ func (b *backend) Open(ctx context.Context, options queue.Options) (queue.Store,
 		return nil, err
 	}
 	s := &store{backend: b, options: options, keys: keys}
+	if options.Existing {
+		return s, nil
+	}
 	if _, err = b.link.run(ctx, openScript, []string{keys.meta, keys.jobs, keys.letters}, term.Microseconds()); err == nil {
 		err = b.register(ctx, options.Route)
 	}

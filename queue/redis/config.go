@@ -87,6 +87,9 @@ func (c Config) options() (*goredis.Options, error) {
 	if c.Sentinel.Master != "" && len(c.Cluster.Addrs) > 0 {
 		faults = append(faults, errors.New("redis.cluster: set either this or redis.sentinel"))
 	}
+	if urlErr == nil && options.DB != 0 && len(c.Cluster.Addrs) > 0 {
+		faults = append(faults, fmt.Errorf("redis.url: database %d is not allowed; a Cluster has only 0", options.DB))
+	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
@@ -101,10 +104,16 @@ func (c Config) options() (*goredis.Options, error) {
 // parseURL drops the parsers' own errors, which quote the text and so its password.
 func parseURL(text string) (*goredis.Options, error) {
 	options, err := goredis.ParseURL(text)
+	parsed, _ := url.Parse(text)
 	// An @ after the host means that an unescaped password was cut short and taken for the host.
-	if parsed, _ := url.Parse(text); err != nil || strings.Contains(parsed.RawQuery+parsed.Fragment, "@") {
+	if err != nil || strings.Contains(parsed.RawQuery+parsed.Fragment, "@") {
 		return nil, errors.New("redis.url: use redis://[user:password@]host:port[/db], rediss://… or unix:///path; " +
 			"percent-encode the password, or give it as redis.password")
+	}
+	for name := range parsed.Query() {
+		if name != "db" && name != "pool_size" {
+			return nil, fmt.Errorf("redis.url: the option %s is not allowed; only db and pool_size are", name)
+		}
 	}
 	return options, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ import (
 
 var errClosed = errors.New("the connection to Redis has been closed")
 
-// failure is an error fit to show: it names the server and the cause, and holds no password.
+// failure is an error fit to show: it names the server and the cause.
 type failure struct {
 	text  string
 	cause error
@@ -26,19 +25,17 @@ func (f *failure) Error() string { return f.text }
 func (f *failure) Unwrap() error { return f.cause }
 
 // explain makes a failure of an error from the named server.
-func (l *link) explain(name string, err error) error {
+func explain(name string, err error) error {
 	if _, done := errors.AsType[*failure](err); done || err == nil {
 		return err
 	}
 	f := &failure{text: strings.TrimPrefix(err.Error(), "redis: "), cause: err}
 	// A server that does not know AUTH or HELLO quotes their arguments, perhaps cut short.
 	f.text, _, _ = strings.Cut(f.text, ", with args beginning with")
-	for _, secret := range l.secrets {
-		if secret != "" {
-			f.text = strings.ReplaceAll(f.text, secret, "***")
-		}
-	}
+	f.text = strings.ReplaceAll(f.text, "\n", "; ")
 	switch {
+	case errors.Is(err, goredis.Nil): // no script answers nil
+		f.text = "no sentinel knows that name (check redis.sentinel.master)"
 	case hasCode(err, "OOM"):
 		f.text, f.cause = queue.ErrNoSpace.Error()+": it is at maxmemory", queue.ErrNoSpace
 	case hasCode(err, "NOAUTH", "WRONGPASS"):
@@ -74,8 +71,8 @@ func answered(err error) bool {
 
 // broken reports whether an open connection failed, so that a new one may well work.
 func broken(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return (op.Op == "read" || op.Op == "write") && !op.Timeout()
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return !strings.HasPrefix(call.Syscall, "connect") && call.Syscall != "socket"
 	}
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }

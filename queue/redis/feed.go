@@ -11,8 +11,8 @@ import (
 type feed struct {
 	lease *lease
 	after string
-	// mark is the board's mark as last seen. A feed starts with none, so a wake that came between
-	// the owner's first look at the board and its first read is not missed.
+	// mark is the board's mark as last seen. A feed starts with none, so that it misses no wake
+	// from before its first read.
 	mark string
 }
 

@@ -10,6 +10,9 @@ import (
 
 const override = "or set redis.allow_volatile: true to accept the loss of jobs"
 
+// errClusterNode means that the URL names one node of a Cluster, which is enough to find the rest.
+var errClusterNode = errors.New("this is a node of a Cluster")
+
 // needed are the commands that the scripts and WAIT need, as lua/permissions.lua takes them.
 var needed = []any{
 	"time", "wait 0 0", "exists KEY", "unlink KEY", "pexpire KEY 1", "pttl KEY", "get KEY", "set KEY v",
@@ -26,6 +29,9 @@ func (b *backend) checkFitness(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if about["cluster_enabled"] == "1" && b.link.cluster == nil {
+			return errClusterNode
+		}
 		return unfit(about, b.link.config.AllowVolatile)
 	})
 	if err != nil {
@@ -33,7 +39,7 @@ func (b *backend) checkFitness(ctx context.Context) error {
 	}
 	denied, err := b.link.run(ctx, permissionsScript, []string{b.link.config.Prefix + ":{any}:jobs"}, needed...)
 	if err == nil && len(denied) > 0 {
-		err = b.link.explain(b.link.name, fmt.Errorf("the user lacks permission for %v (docs/redis.md lists the ACL rules that are needed)", denied))
+		err = explain(b.link.name, fmt.Errorf("the user lacks permission for %v (docs/redis.md lists the ACL rules that are needed)", denied))
 	}
 	return err
 }

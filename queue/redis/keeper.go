@@ -107,7 +107,7 @@ func (k *keeper) dispatch(due []*lease) {
 	groups := map[*server][]*lease{}
 	for _, l := range due {
 		if s, err := b.link.primary(b.alive, l.store.keys.lease); err != nil {
-			k.fail([]*lease{l}, b.link.explain(b.link.name, err))
+			k.fail([]*lease{l}, explain(b.link.name, err))
 		} else {
 			groups[s] = append(groups[s], l)
 		}
@@ -152,7 +152,7 @@ func (k *keeper) round(s *server, claims []*lease) {
 		}
 		if failed != nil {
 			link.reroute(ctx, failed)
-			k.fail(chunk, link.explain(s.name, failed))
+			k.fail(chunk, explain(s.name, failed))
 			continue
 		}
 		k.mu.Lock()

@@ -18,8 +18,9 @@ import (
 const (
 	// callTimeout bounds one round trip, with its retries.
 	callTimeout = 2 * time.Second
-	// replicaTimeout is how long a write waits for replicas.
-	replicaTimeout = time.Second
+	// replicaTimeout is how long a write waits for replicas. A call has time for two, since the
+	// first may only learn that the server lacks the script.
+	replicaTimeout = 800 * time.Millisecond
 	poolSize       = 16
 )
 
@@ -32,8 +33,8 @@ type link struct {
 	config Config
 	log    *slog.Logger
 	// name says which Redis this is, with no credentials.
-	name    string
-	secrets []string
+	name   string
+	secure bool
 	// One of these is set. A single client may be one that follows Sentinel.
 	single  *goredis.Client
 	cluster *goredis.ClusterClient
@@ -46,7 +47,7 @@ func newLink(config Config, log *slog.Logger) (*link, error) {
 		return nil, err
 	}
 	silence()
-	l := &link{config: config, log: log, name: o.Addr, secrets: []string{o.Password, config.Sentinel.Password}}
+	l := &link{config: config, log: log, name: o.Addr, secure: o.TLSConfig != nil}
 	universal := &goredis.UniversalOptions{
 		DB: o.DB, Username: o.Username, Password: o.Password, TLSConfig: o.TLSConfig,
 		SentinelUsername: config.Sentinel.Username, SentinelPassword: config.Sentinel.Password,
@@ -115,12 +116,12 @@ func (l *link) each(ctx context.Context, visit func(context.Context, *server) er
 	defer cancel()
 	explained := func(ctx context.Context, client *goredis.Client) error {
 		s := l.server(client)
-		return l.explain(s.name, visit(ctx, s))
+		return explain(s.name, visit(ctx, s))
 	}
 	if l.cluster == nil {
 		return explained(ctx, l.single)
 	}
-	return l.explain(l.name, l.cluster.ForEachMaster(ctx, explained))
+	return explain(l.name, l.cluster.ForEachMaster(ctx, explained))
 }
 
 // on runs attempt against the primary of key, and again after a broken connection or while the key
@@ -132,7 +133,7 @@ func (l *link) on(ctx context.Context, key string, attempt func(context.Context,
 		s, err := l.primary(ctx, key)
 		if err != nil {
 			l.reroute(ctx, err)
-			return l.explain(l.name, err)
+			return explain(l.name, err)
 		}
 		if err = attempt(ctx, s); err == nil {
 			return nil
@@ -142,7 +143,7 @@ func (l *link) on(ctx context.Context, key string, attempt func(context.Context,
 			continue
 		}
 		if !moving(err) || !sleep(ctx, 25*time.Millisecond) {
-			return l.explain(s.name, err)
+			return explain(s.name, err)
 		}
 	}
 }

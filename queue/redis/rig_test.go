@@ -1,10 +1,11 @@
-//go:build brokers
+//go:build brokers && unix
 
 package redis
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -20,7 +21,13 @@ import (
 	"github.com/egressshaper/egress-shaper/queue"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Most of these tests sleep through a lease's term, so many fit on a core. The command line still wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // deadline is for conditions that should come true within seconds.
 const deadline = 60 * time.Second

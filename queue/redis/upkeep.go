@@ -88,6 +88,9 @@ func (b *backend) relieve(ctx context.Context, full *store) (relieved bool) {
 		return false
 	}
 	defer b.relieving.Unlock()
+	if full != nil && time.Since(b.fruitless) < time.Second {
+		return false
+	}
 	routes := map[*server][]*store{}
 	for _, s := range b.openStores() {
 		if s != full && !s.remembers() {
@@ -109,7 +112,9 @@ func (b *backend) relieve(ctx context.Context, full *store) (relieved bool) {
 			stores, tight = more, about.tight()
 		}
 	}
-	if relieved {
+	if !relieved && len(routes) > 0 {
+		b.fruitless = time.Now()
+	} else if relieved {
 		b.report(slog.LevelWarn, time.Hour, "Redis is nearly at maxmemory: forgetting finished jobs before dedupe_window has passed", "server", b.link.name)
 	}
 	return relieved

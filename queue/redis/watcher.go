@@ -100,7 +100,7 @@ func (w *watcher) watch(s *server) {
 				return
 			}
 			if !heard {
-				b.report(slog.LevelWarn, time.Hour, "Redis does not report changes: polling for new jobs instead", "error", b.link.explain(s.name, err))
+				b.report(slog.LevelWarn, time.Hour, "Redis does not report changes: polling for new jobs instead", "error", explain(s.name, err))
 				w.tell(nil)
 				sleep(b.alive, rewatch)
 			}
