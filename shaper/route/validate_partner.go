@@ -34,9 +34,10 @@ func (c *Config) validateThrottleRules(fs *Faults) {
 
 func (c *Config) validateCredentials(fs *Faults) {
 	validateHeaders(fs, "headers", c.Headers)
+	rule := c.keyRule()
 	for _, name := range slices.Sorted(maps.Keys(c.Keys)) {
 		at, key := fmt.Sprintf("keys_file[%q]", name), c.Keys[name]
-		problem := c.keyRule().problem(name)
+		problem := rule.problem(name)
 		fs.Require(problem == "", at, "", problem)
 		validateHeaders(fs, at+".headers", key.Headers)
 		if key.Rate != (limit.Rate{}) {
