@@ -27,6 +27,8 @@ type Forecast struct {
 	report *route.Report
 	now    time.Time
 	depth  float64
+	// peak is the depth that the jobs being added will bring the queue to, where that is known.
+	peak float64
 	// seen are the waiting jobs that the report knows, and unseen those that came after it.
 	seen, unseen Backlog
 	// strangers are due jobs about which nothing is known.
@@ -63,7 +65,14 @@ func (m *Model) Forecast(view *View) Forecast {
 			if !c.PerKey && len(f.report.Caps) == len(m.caps) {
 				seen = &f.report.Caps[i]
 			}
-			f.gauges[i] = newGauge(f.inForce(i, c.Rule), f.now, seen)
+			rule := f.inForce(i, c.Rule)
+			f.gauges[i] = newGauge(rule, f.now, seen)
+			if seen != nil && seen.Room >= 1 && !rule.Paced() && rule.Algorithm != limit.TokenBucket {
+				// The jobs that have left since the report took room in the window.
+				if gone := min(seen.Waiting-f.seen.load[i], seen.Room); gone > 0 {
+					f.gauges[i].limiter.Take(0, math.Round(gone))
+				}
+			}
 		}
 	}
 	return f
@@ -82,6 +91,10 @@ func (f *Forecast) inForce(i int, rule limit.Rule) limit.Rule {
 	}
 	return rule
 }
+
+// Expect says how deep the queue is with the jobs that are about to be added. Under cruise_rate
+// the later ones speed the earlier ones up.
+func (f *Forecast) Expect(depth int) { f.peak = float64(depth) }
 
 // Recent returns the jobs that the report has not seen, for the next View.
 func (f *Forecast) Recent() Backlog { return f.unseen }
@@ -225,7 +238,7 @@ func (f *Forecast) overtake(job *queue.Job, ahead float64) float64 {
 func (f *Forecast) paced(ahead float64) (wait time.Duration) {
 	config := f.model.config
 	if config.Adaptive.CruiseRate.Count > 0 {
-		wait = f.model.cruise(f.depth, ahead)
+		wait = f.model.cruise(max(f.depth, f.peak), ahead)
 	}
 	if config.MaxInFlight > 0 {
 		rounds := math.Floor((ahead + float64(f.report.InFlight)) / float64(config.MaxInFlight))
