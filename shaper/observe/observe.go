@@ -32,7 +32,7 @@ const (
 // Attempt is one try at the partner. An Unreachable one has no durations.
 type Attempt struct {
 	Outcome Outcome
-	// Waited is the time from the job's acceptance to this send.
+	// Waited is the time from the job's acceptance, or the end of its delay, to this send.
 	Waited time.Duration
 	// Late is how long after its slot the request was written.
 	Late time.Duration
@@ -64,8 +64,10 @@ type Event struct {
 // Finished is a job that its owner has done with.
 type Finished struct {
 	Route string
-	Job   queue.Job
-	State queue.JobState
+	// Position tells a replayed job from its earlier self.
+	Position queue.Position
+	Job      queue.Job
+	State    queue.JobState
 	// Reason and Error are set for a dead letter.
 	Reason   queue.Reason
 	Error    string

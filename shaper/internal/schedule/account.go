@@ -215,12 +215,12 @@ func (s *Scheduler) Saved(now Time) {
 }
 
 // Close stops sending for good, and returns the notes that give up every reservation.
-// No snapshot may be on its way to the store.
-func (s *Scheduler) Close(now Time) []queue.Note {
+// With whole, it returns every account's note, changed or not.
+func (s *Scheduler) Close(now Time, whole bool) []queue.Note {
 	s.SetPaused(now, true)
 	notes := []queue.Note{s.ask(now, &s.shared)}
 	for _, f := range s.roll {
-		if a := &f.account; a.dirty || a.saving || a.askedUntil > limit.Always {
+		if a := &f.account; whole || a.dirty || a.saving || a.askedUntil > limit.Always {
 			notes = append(notes, s.ask(now, a))
 		}
 	}

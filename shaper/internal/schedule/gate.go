@@ -58,7 +58,7 @@ func (s *Scheduler) Due(now Time) (*Ticket, Time) {
 // ready asks all three, because each hurries what it lacks.
 func (s *Scheduler) ready(now Time, t *Ticket) bool {
 	shared, own := s.covers(now, &s.shared, t), s.covers(now, &t.lane.flow.account, t)
-	return t.Cargo.Ready() && shared && own
+	return t.Cargo.Ready(now) && shared && own
 }
 
 // commonBlock returns what holds back every ticket alike.

@@ -18,11 +18,11 @@ type kind struct {
 // lane is the jobs of one key and one kind, in order. On an ordered route a key has one lane of jobs.
 type lane struct {
 	kind
-	flow  *flow
-	back  []*Ticket // picked before and put back, by serial; they precede fresh
-	fresh backlog
-	stuck int
-	out   int // its tickets that are staged, in flight or backing off
+	flow          *flow
+	back          []*Ticket // picked before and put back, by serial; they precede fresh
+	fresh         backlog
+	staged, stuck int
+	out           int // its tickets that are staged, in flight or backing off
 
 	inRing  bool // otherwise it is empty, or parked until its flow is woken
 	turn    uint64

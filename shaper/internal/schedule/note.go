@@ -18,18 +18,17 @@ import (
 // amounts reserved and held, and the states of its sends and its replies.
 const (
 	noteVersion   = 1
-	routeNote     = "route"
 	keyNotePrefix = "key/"
 
 	// transit is how long a request that an earlier owner sent may take to reach the partner.
 	transit = time.Second
 )
 
-// ErrNewerFormat means that a later release saved the checkpoint.
-var ErrNewerFormat = errors.New("the limits' checkpoint is of a newer format; upgrade this shaper")
+// RouteNote names the note of the route's own limits. Every owner saves it before it sends.
+const RouteNote = "route"
 
 func (s *Scheduler) encode(now Time, a *account) queue.Note {
-	note, ceiling, calm := queue.Note{Name: routeNote}, s.governor.ceiling, s.governor.calm
+	note, ceiling, calm := queue.Note{Name: RouteNote}, s.governor.ceiling, s.governor.calm
 	if a.flow != nil {
 		note.Name, ceiling, calm = keyNotePrefix+a.flow.key, 0, 0
 	}
@@ -68,11 +67,11 @@ func (s *Scheduler) Restore(now Time, note queue.Note, saved Time) error {
 		f := s.flow(key)
 		a = &f.account
 		s.arm(f, now)
-	} else if note.Name != routeNote {
+	} else if note.Name != RouteNote {
 		return nil
 	}
 	if len(note.Value) > 0 && note.Value[0] > noteVersion {
-		return ErrNewerFormat
+		return fmt.Errorf("checkpoint note %q: %w", note.Name, queue.ErrNewerFormat)
 	}
 	saved = min(saved, now)
 	if err := s.decode(now, a, note.Value, saved); err != nil {

@@ -67,7 +67,7 @@ func (s *Scheduler) Stage(now Time) (*Ticket, Time) {
 		case shared.until <= now:
 			r.dequeue()
 			return s.pick(now, l, t, probe), now
-		case l.flow.staged > 0:
+		case l.staged > 0:
 			// It comes back when one of its staged jobs leaves. Meanwhile a key with none may pass.
 			s.park(r, block{until: Never, hold: shared.hold})
 		default:

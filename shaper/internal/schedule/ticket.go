@@ -41,7 +41,7 @@ type delayedJob struct {
 type Cargo interface {
 	// Ready reports whether the request could be written this instant.
 	// Neither method may call the scheduler.
-	Ready() bool
+	Ready(now Time) bool
 	// Unstaged says that the ticket has been taken back unsent.
 	Unstaged()
 }
@@ -164,3 +164,6 @@ func (s *Scheduler) putBack(now Time, t *Ticket, at Time) {
 	}
 	s.move(t, lined)
 }
+
+// Excuse keeps the attempt in flight from counting against the job.
+func (t *Ticket) Excuse() { t.probe = true }

@@ -69,12 +69,14 @@ func (s *Scheduler) list(t *Ticket) {
 	}
 	s.staged = slices.Insert(s.staged, at, t)
 	f.staged++
+	t.lane.staged++
 	s.countStaged(t, 1)
 }
 
 func (s *Scheduler) unlist(t *Ticket) {
 	s.staged = removeNearFront(s.staged, slices.Index(s.staged, t))
 	t.lane.flow.staged--
+	t.lane.staged--
 	s.countStaged(t, -1)
 }
 

@@ -1,0 +1,147 @@
+package owner
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/egressshaper/egress-shaper/queue"
+	"github.com/egressshaper/egress-shaper/shaper/internal/schedule"
+	"github.com/egressshaper/egress-shaper/shaper/observe"
+)
+
+const (
+	// Outcomes gather for this long, or to this number, before they are stored.
+	settleEvery = 15 * time.Millisecond
+	settleJobs  = 1024
+	// Sending stops while an outcome has waited this long, since a crash would repeat its job.
+	settleLag = 500 * time.Millisecond
+)
+
+// settler stores outcomes, in order. It outlives shifts and leases, and keeps trying while the
+// store is away, so that a job known to be finished is not sent again.
+type settler struct {
+	owner   *Owner
+	pending mailbox[outcome]
+	hurried signal
+	oldest  atomic.Int64 // when the first outcome of the batch being stored was added
+}
+
+type outcome struct {
+	settlement queue.Settlement // with no position, it only marks a place in the order
+	finished   *observe.Finished
+	settled    func()
+	at         time.Duration
+}
+
+func newSettler(o *Owner) *settler {
+	s := &settler{owner: o, hurried: newSignal()}
+	s.pending.filled = newSignal()
+	s.oldest.Store(int64(schedule.Never))
+	return s
+}
+
+// add queues a settlement, and calls settled, if given, once it is stored.
+func (s *settler) add(settlement queue.Settlement, finished *observe.Finished, settled func()) {
+	if s.pending.put(outcome{settlement, finished, settled, s.owner.now()}) == settleJobs {
+		s.hurried.raise()
+	}
+}
+
+// hurry is add for a settlement that something waits on.
+func (s *settler) hurry(settlement queue.Settlement, settled func()) {
+	s.add(settlement, nil, settled)
+	s.hurried.raise()
+}
+
+// flush waits until all that was added is stored.
+func (s *settler) flush(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	done := newSignal()
+	s.hurry(queue.Settlement{}, done.raise)
+	if !done.wait(ctx) {
+		return fmt.Errorf("storing outcomes: %w", ctx.Err())
+	}
+	return nil
+}
+
+// behind reports whether outcomes have waited too long for more to be sent.
+func (s *settler) behind(now time.Duration) bool {
+	return now-time.Duration(s.oldest.Load()) > settleLag
+}
+
+func (s *settler) run(ctx context.Context) {
+	for full := false; s.pending.filled.wait(ctx); {
+		if !full {
+			s.hurried.waitAtMost(ctx, settleEvery)
+		}
+		batch := s.pending.take(settleJobs)
+		if full = len(batch) == settleJobs; len(batch) == 0 {
+			continue
+		}
+		s.oldest.Store(int64(batch[0].at))
+		if !s.store(ctx, batch) {
+			return
+		}
+		s.oldest.Store(int64(schedule.Never))
+		if current := s.owner.shift.Load(); current != nil && s.owner.now()-batch[0].at > settleLag {
+			current.inbox.wake()
+		}
+	}
+}
+
+// store reports false when ctx ends first.
+func (s *settler) store(ctx context.Context, batch []outcome) bool {
+	options := &s.owner.options
+	settlements := make([]queue.Settlement, 0, len(batch))
+	var finished []observe.Finished
+	for _, o := range batch {
+		if f := o.finished; f != nil {
+			o.settlement.ID, o.settlement.Key, o.settlement.Fingerprint = f.Job.ID, f.Job.Key, f.Job.Fingerprint()
+			if options.Finish != nil {
+				finished = append(finished, *f)
+			}
+		}
+		if !o.settlement.Position.IsZero() {
+			settlements = append(settlements, o.settlement)
+		}
+	}
+	if len(finished) > 0 && !s.insist(ctx, func(ctx context.Context) error { return options.Finish(ctx, finished) }) {
+		return false
+	}
+	settle := func(ctx context.Context) error { return s.owner.setup.Load().store.Settle(ctx, settlements) }
+	if len(settlements) > 0 && !s.insist(ctx, settle) {
+		return false
+	}
+	for _, o := range batch {
+		if letter := o.settlement.Letter; letter != nil {
+			options.Observer.DeadLettered(letter.Reason, 1)
+		}
+		if o.settled != nil {
+			o.settled()
+		}
+	}
+	if len(settlements) > 0 {
+		s.owner.tendDue.raise()
+	}
+	return true
+}
+
+// insist repeats a step until it succeeds, and reports false when ctx ends first.
+func (s *settler) insist(ctx context.Context, step func(context.Context) error) bool {
+	for pause := firstRetryPause; ; pause = min(2*pause, retryPause) {
+		bounded, cancel := context.WithTimeout(ctx, storeTimeout)
+		err := step(bounded)
+		if cancel(); err == nil {
+			return true
+		}
+		if pause == firstRetryPause && ctx.Err() == nil {
+			s.owner.options.Log.Warn("outcomes cannot be stored; sending waits until they are", "error", err)
+		}
+		if !sleep(ctx, pause) {
+			return false
+		}
+	}
+}
