@@ -25,7 +25,7 @@ func TestReload(t *testing.T) {
 		ctx := t.Context()
 		n := w.drainer("a", configOf("crm", "1/h"), configOf("old", "1/h"), configOf("empty", "1/h"))
 		n.submit(jobs("j", 11, queue.Job{})...)
-		n.engine.Routes()[1].Submit(ctx, "p", jobs("j", 5, queue.Job{}))
+		submit(t, n.engine.Routes()[1], jobs("j", 5, queue.Job{})...)
 		time.Sleep(time.Second)
 
 		fast := configOf("crm", "10/s", func(c *route.Config) { c.DedupeWindow = time.Minute })
@@ -42,7 +42,7 @@ func TestReload(t *testing.T) {
 
 		expect(t, "reload", n.engine.Reload(ctx, []route.Config{fast, configOf("new", "10/s")}), nil)
 		added, _ := n.engine.Route("new")
-		added.Submit(ctx, "p", jobs("j", 3, queue.Job{}))
+		submit(t, added, jobs("j", 3, queue.Job{})...)
 		time.Sleep(2 * time.Second)
 		expect(t, "arrivals", fmt.Sprint(len(w.partner.Arrivals("/crm")), len(w.partner.Arrivals("/new")), len(w.partner.Arrivals("/old"))), "11 3 1")
 		expect(t, "orphans", fmt.Sprint(must(n.engine.Orphans(ctx))), "[{old 4 0}]")
@@ -118,7 +118,7 @@ func TestACallbackIsNotDoubledWhenFinishingIsRepeated(t *testing.T) {
 				return nil
 			},
 		}))
-		engine.Routes()[0].Submit(ctx, "p", []queue.Job{{}})
+		submit(t, engine.Routes()[0], queue.Job{})
 		expect(t, "run", engine.Run(ctx), nil)
 		expect(t, "tries and callbacks", [2]int{calls, len(w.partner.Arrivals("/hooks"))}, [2]int{4, 1})
 	})

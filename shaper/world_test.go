@@ -111,11 +111,13 @@ func (w *world) start(name string, noDrain bool, routes []route.Config) *node {
 	return n
 }
 
-func (n *node) submit(jobs ...queue.Job) []shaper.Receipt {
-	n.t.Helper()
-	receipts, _, err := n.Submit(n.t.Context(), "p", jobs)
+func (n *node) submit(jobs ...queue.Job) []shaper.Receipt { return submit(n.t, n.Route, jobs...) }
+
+func submit(t *testing.T, to *shaper.Route, jobs ...queue.Job) []shaper.Receipt {
+	t.Helper()
+	receipts, _, err := to.Submit(t.Context(), "p", jobs)
 	if err != nil {
-		n.t.Fatal(err)
+		t.Fatal(err)
 	}
 	return receipts
 }
