@@ -77,7 +77,7 @@ func (w *watcher) see(files snapshot) bool {
 	}
 	wait := settleTime
 	for path, old := range w.inForce.files {
-		if file, ok := files[path]; ok && file.problem == "" && lines(file.data) < lines(old.data) {
+		if file, ok := files[path]; ok && file.problem == "" && shrunk(old.data, file.data) {
 			wait = shrunkSettleTime
 		}
 	}
@@ -85,7 +85,10 @@ func (w *watcher) see(files snapshot) bool {
 	return true
 }
 
-func lines(text string) int { return strings.Count(text, "\n") }
+// shrunk reports whether a text has fewer lines than before, or has lost its last line break.
+func shrunk(old, now string) bool {
+	return strings.Count(now, "\n") < strings.Count(old, "\n") || strings.HasSuffix(old, "\n") && !strings.HasSuffix(now, "\n")
+}
 
 func (w *watcher) reload(ctx context.Context, vouched bool) {
 	next, files, err := load(w.inForce.source)
@@ -128,7 +131,7 @@ func (w *watcher) cutShort(files snapshot) error {
 	for path, old := range w.inForce.files {
 		file, ok := files[path]
 		lost, isStart := strings.CutPrefix(old.data, file.data)
-		if ok && isStart && !strings.HasSuffix(file.data, "\n") && strings.TrimSpace(lost) != "" && lines(lost) > 0 {
+		if ok && isStart && !strings.HasSuffix(file.data, "\n") && strings.TrimSpace(lost) != "" && strings.Contains(lost, "\n") {
 			return fmt.Errorf("%s looks cut short; if it is whole, end it with a line break or send SIGHUP", path)
 		}
 	}
