@@ -3,10 +3,12 @@ package nodetest
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os/exec"
+	"regexp"
 	"strings"
 
 	"github.com/egressshaper/egress-shaper/internal/child"
@@ -22,35 +24,36 @@ type Node struct {
 	Token string
 }
 
-// StartNode runs a command in dir with --listen set to a free port, and waits until it is ready.
+var readyLine = regexp.MustCompile(`is ready.* listen=(\S+) `)
+
+// StartNode runs a command in dir, on a free port, and waits until it is ready.
 func StartNode(dir string, env []string, program string, args ...string) (*Node, error) {
-	for tries := 1; ; tries++ {
-		addr, err := child.FreeAddr()
-		if err != nil {
-			return nil, err
-		}
-		cmd := exec.Command(program, args...)
-		cmd.Args, cmd.Env = append(cmd.Args, "--listen", addr), append(cmd.Environ(), env...)
-		process, err := child.Start(dir, cmd)
-		if err != nil {
-			return nil, err
-		}
-		n := &Node{Process: process, Addr: addr, URL: "http://" + addr}
-		err = child.Await(func() error {
-			if n.Ended() {
-				return nil
-			}
-			return n.Call(http.MethodGet, "/readyz", "", nil)
-		})
-		if err == nil && !n.Ended() {
-			return n, nil
-		}
-		n.Kill()
-		// Another program's outgoing connection can take the port first.
-		if tries == 3 || !strings.Contains(n.Output(), "address already in use") {
-			return nil, fmt.Errorf("%s did not become ready (%v):\n%s", cmd, err, n.Output()) //nolint:errorlint // err may be nil
-		}
+	cmd := exec.Command(program, args...)
+	cmd.Args, cmd.Env = append(cmd.Args, "--listen", "127.0.0.1:0"), append(cmd.Environ(), env...)
+	process, err := child.Start(dir, cmd)
+	if err != nil {
+		return nil, err
 	}
+	n := &Node{Process: process}
+	err = child.Await(func() error {
+		if n.Ended() {
+			return nil
+		}
+		found := readyLine.FindStringSubmatch(n.Output())
+		if found == nil {
+			return errors.New("it has not logged its address")
+		}
+		n.Addr, n.URL = found[1], "http://"+found[1]
+		return n.Call(http.MethodGet, "/readyz", "", nil)
+	})
+	if n.Ended() {
+		err = errors.New("it exited")
+	}
+	if err != nil {
+		n.Kill()
+		return nil, fmt.Errorf("%s did not become ready: %w\n%s", cmd, err, n.Output())
+	}
+	return n, nil
 }
 
 // Answer is a node's reply, read to its end.
