@@ -11,14 +11,12 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 	"golang.org/x/sync/errgroup"
-)
 
-// patience is generous, because a JVM on a busy machine starts slowly.
-const patience = 3 * time.Minute
+	"github.com/egressshaper/egress-shaper/internal/child"
+)
 
 // The accounts of a secure cluster. User may do anything, and Guest may only log in.
 const (
@@ -89,10 +87,7 @@ func (c *Cluster) launch(options Options) (err error) {
 			if err := n.format(options.Secure); err != nil {
 				return err
 			}
-			if err := n.start(); err != nil {
-				return err
-			}
-			return n.await(len(c.nodes))
+			return n.start(len(c.nodes))
 		})
 	}
 	return group.Wait()
@@ -124,16 +119,16 @@ func (c *Cluster) Kill(broker int) { c.nodes[broker].kill() }
 // Restart starts a killed broker on its old data and ports, and waits until it serves.
 func (c *Cluster) Restart(t testing.TB, broker int) {
 	t.Helper()
-	n := c.nodes[broker]
-	if err := n.start(); err != nil {
-		t.Fatal(err)
-	}
-	if err := n.await(1); err != nil {
+	if err := c.nodes[broker].start(1); err != nil {
 		t.Fatal(err)
 	}
 }
 
+// Java returns a command that runs a class or a source file with Kafka's own clients at hand.
+func (c *Cluster) Java(args ...string) *exec.Cmd { return c.nodes[0].java(args...) }
+
 // Client returns a client of the living brokers, for a test's own look at the cluster.
+// It caches what it first learns of topics, so take a new one for each look.
 func (c *Cluster) Client(t testing.TB) *kafka.Client {
 	var living []string
 	for _, n := range c.nodes {
@@ -141,9 +136,9 @@ func (c *Cluster) Client(t testing.TB) *kafka.Client {
 			living = append(living, n.address)
 		}
 	}
-	transport := &kafka.Transport{MetadataTTL: 250 * time.Millisecond}
+	transport := new(kafka.Transport)
 	t.Cleanup(transport.CloseIdleConnections)
-	return &kafka.Client{Addr: kafka.TCP(living...), Transport: transport, Timeout: patience}
+	return &kafka.Client{Addr: kafka.TCP(living...), Transport: transport, Timeout: child.Patience}
 }
 
 // Leader returns the broker that leads the first partition of a topic.

@@ -1,24 +1,24 @@
 package kafkatest
 
 import (
+	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/egressshaper/egress-shaper/internal/child"
 )
 
-// node is one broker's process.
+// node is one broker. Its process is nil while it is down.
 type node struct {
 	dir, libs, address string
-	process            *os.Process
-	exited             chan struct{}
+	process            *child.Process
 }
 
 func (n *node) properties() string { return filepath.Join(n.dir, "server.properties") }
-func (n *node) logFile() string    { return filepath.Join(n.dir, "broker.log") }
 
 // java favours a quick start and a small footprint over peak speed.
 func (n *node) java(args ...string) *exec.Cmd {
@@ -41,58 +41,37 @@ func (n *node) format(secure bool) error {
 	return nil
 }
 
-func (n *node) start() error {
-	log, err := os.Create(n.logFile())
-	if err != nil {
+// start runs the broker, and waits until it serves and knows of so many brokers.
+func (n *node) start(brokers int) (err error) {
+	if n.process, err = child.Start(n.dir, n.java("kafka.Kafka", n.properties())); err != nil {
 		return err
 	}
-	defer log.Close()
-	command := n.java("kafka.Kafka", n.properties())
-	command.Stdout, command.Stderr = log, log
-	dieWithParent(command)
-	if err := command.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	n.process, n.exited = command.Process, exited
-	go func() {
-		_ = command.Wait() // a broker only ever ends by being killed or by failing, which await reports
-		close(exited)
-	}()
-	return nil
-}
-
-// await waits until the broker serves and knows of so many brokers.
-func (n *node) await(brokers int) error {
-	deadline := time.After(patience)
-	for n.known() < brokers {
-		select {
-		case <-time.After(100 * time.Millisecond):
-			continue
-		case <-n.exited:
-		case <-deadline:
+	err = child.Await(func() error {
+		if known, err := n.known(); known < brokers && !n.process.Ended() {
+			return errors.Join(fmt.Errorf("it knows of %d brokers", known), err)
 		}
-		log, _ := os.ReadFile(n.logFile())
-		return fmt.Errorf("the broker at %s did not come up:\n%s", n.address, log)
+		return nil
+	})
+	if err != nil || n.process.Ended() {
+		return errors.Join(fmt.Errorf("the broker at %s did not come up:\n%s", n.address, n.process.Output()), err)
 	}
 	return nil
 }
 
-func (n *node) known() int {
+func (n *node) known() (int, error) {
 	conn, err := kafka.Dial("tcp", n.address)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
-	brokers, _ := conn.Brokers()
-	return len(brokers)
+	brokers, err := conn.Brokers()
+	return len(brokers), err
 }
 
 func (n *node) kill() {
 	if n.process != nil {
-		_ = n.process.Kill() // it may have exited already
-		<-n.exited
+		n.process.Kill()
 		n.process = nil
 	}
 }

@@ -25,7 +25,7 @@ func (s *store) Acquire(ctx context.Context, owner queue.Owner) (queue.Lease, er
 	var bidAt time.Time // zero while there is no open bid
 	closeBid := func() {
 		if !bidAt.IsZero() {
-			s.backend.loads.closeBid(owner.Node)
+			s.backend.shares.closeBid(owner.Node)
 			bidAt = time.Time{}
 		}
 	}
@@ -48,7 +48,7 @@ func (s *store) Acquire(ctx context.Context, owner queue.Owner) (queue.Lease, er
 			continue
 		}
 		if current.Token != 0 && current.Owner.Node != owner.Node && bidAt.IsZero() {
-			if routes, opened := s.backend.loads.bid(owner.Node, current.Load); opened {
+			if routes, opened := s.backend.shares.bid(owner.Node, current.Load); opened {
 				bidAt = time.Now()
 				if _, err := s.write(ctx, urgent, journal.Ask(current.Token, owner.Node, routes)); err != nil {
 					return nil, err
@@ -88,12 +88,12 @@ func (r *replica) claim(ctx context.Context, seen journal.Place, owner queue.Own
 	}
 	l := &lease{replica: r, node: owner.Node, token: rand.Uint64() | 1, start: time.Now(), done: make(chan struct{})}
 	r.view(func(s *journal.State) { l.generation, l.wakes = r.generation, s.Wakes })
-	routes := r.backend.loads.add(owner.Node, 1)
+	routes := r.backend.shares.add(owner.Node, 1)
 	// A claim that has been sent is seen through, or the route would stand idle for a term.
 	whole := context.WithoutCancel(ctx)
 	results, err := r.write(whole, urgent, journal.Claim(seen, l.token, owner, term, routes))
 	if err != nil || !results[0].OK {
-		r.backend.loads.add(owner.Node, -1)
+		r.backend.shares.add(owner.Node, -1)
 		r.backend.drop(r)
 		return nil, err
 	}

@@ -17,11 +17,11 @@ import (
 
 	"github.com/egressshaper/egress-shaper/queue"
 	"github.com/egressshaper/egress-shaper/queue/kafka/internal/broker"
+	"github.com/egressshaper/egress-shaper/queue/kafka/internal/journal"
 )
 
 // MaxJobBytes is the greatest max_job_bytes that a route on Kafka may have.
-// The letter of such a job still fits a record of 8 MiB, the most that hosted clusters allow.
-const MaxJobBytes = 5_000_000
+const MaxJobBytes = journal.MaxBodyBytes
 
 var errClosed = errors.New("kafka: the store is closed")
 
@@ -30,7 +30,7 @@ type backend struct {
 	client *broker.Client
 	log    *slog.Logger
 	frames *frameCache
-	loads  loads
+	shares shares
 
 	mu sync.Mutex
 	// users counts the Stores and leases of each running replica. It is nil once closed.

@@ -2,10 +2,8 @@ package kafka
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -67,20 +65,24 @@ func (r *replica) setFailure(err error) {
 // resume takes up the journal after a break. Meanwhile it may have been trimmed past this node,
 // rolled back, or deleted and made anew; the state is then loaded afresh.
 func (r *replica) resume() error {
-	if r.last.next == 0 {
-		return r.load(r.ctx)
+	from := broker.Cursor{Partition: r.journal, Offset: r.state.Next}
+	if r.last.next > 0 {
+		from.Offset = r.last.next - 1
 	}
-	run, err := r.client.Read(r.ctx, broker.Cursor{Partition: r.journal, Offset: r.last.next - 1}, fetchBytes)
-	if err != nil && !errors.Is(err, broker.ErrOutOfRange) {
+	run, err := r.client.Read(r.ctx, from, fetchBytes)
+	if errors.Is(err, broker.ErrOutOfRange) {
+		return r.load(r.ctx)
+	} else if err != nil {
 		return err
 	}
-	records, _ := run.Records()
-	if err == nil && len(records) == 0 { // a new leader takes a moment to learn how far its log is committed
+	switch records, _ := run.Records(); {
+	case r.last.next == 0:
+	case len(records) == 0: // a new leader takes a moment to learn how far its log is committed
 		if end, err := r.client.End(r.ctx, r.journal); err != nil || end >= r.last.next {
 			return cmp.Or(err, errBehind)
 		}
-	}
-	if len(records) == 0 || landmarkOf(records[0]) != r.last {
+		return r.load(r.ctx)
+	case landmarkOf(records[0]) != r.last:
 		return r.load(r.ctx)
 	}
 	run.From.Offset = r.state.Next
@@ -136,42 +138,4 @@ func foldRecord(s *journal.State, p broker.Partition, record broker.Record) (sta
 		err = fmt.Errorf("kafka: topic %s, offset %d: %w", p.Topic, record.Offset, err)
 	}
 	return stamp, results, err
-}
-
-// load builds the state from the newest snapshot and the journal after it.
-func (r *replica) load(ctx context.Context) error {
-	state, last, err := r.rebuild(ctx)
-	for attempt := 1; attempt < 3 && errors.Is(err, broker.ErrOutOfRange); attempt++ {
-		state, last, err = r.rebuild(ctx) // a newer snapshot was taken meanwhile
-	}
-	if errors.Is(err, broker.ErrOutOfRange) {
-		return fmt.Errorf("kafka: topic %s has lost records that the route needs; restore it, or delete it to start empty: %w", r.journal.Topic, err)
-	} else if err != nil {
-		return err
-	}
-	r.mu.Lock()
-	old := r.state
-	r.state, r.last, r.generation, r.leaseSeen = state, last, rand.Uint64(), time.Now()
-	if old != nil && old.Birth != 0 && (old.Birth != state.Birth || state.Snapshot.Next < old.Next) {
-		r.lostHistory = r.leaseSeen
-		r.log.Error("the journal has lost records, and jobs may have gone with them",
-			"topic", r.journal.Topic, "depth_before", old.Depth(), "depth", state.Depth())
-	}
-	r.mu.Unlock()
-	r.writer.abort(errBehind)
-	r.folded.fire()
-	r.leaseChanged.fire()
-	return nil
-}
-
-func (r *replica) rebuild(ctx context.Context) (state *journal.State, last landmark, err error) {
-	if state, err = r.readSnapshot(ctx); err != nil {
-		return nil, last, err
-	}
-	state.Next, err = r.client.Scan(ctx, broker.Cursor{Partition: r.journal, Offset: state.Next}, func(record broker.Record) error {
-		last = landmarkOf(record)
-		_, _, err := foldRecord(state, r.journal, record)
-		return err
-	})
-	return state, last, err
 }

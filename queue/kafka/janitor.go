@@ -49,10 +49,7 @@ func (j *janitor) moveStragglers(ctx context.Context) error {
 	var refs []journal.Ref
 	j.view(func(s *journal.State) { refs = s.Stragglers() })
 	for len(refs) > 0 {
-		n := 0
-		for size := 0; n < len(refs) && size < fetchBytes; n++ {
-			size += refs[n].Size
-		}
+		n := fitting(refs, fetchBytes, func(ref journal.Ref) int { return ref.Size })
 		entries, err := j.entries(ctx, refs[:n])
 		if err != nil {
 			return err

@@ -73,7 +73,7 @@ func (l *lease) keep() {
 		l.lose()
 		r.leases.Add(-1)
 		if l.heir == "" {
-			r.backend.loads.add(l.node, -1)
+			r.backend.shares.add(l.node, -1)
 		}
 	}()
 	var answered journal.Bid
@@ -85,7 +85,7 @@ func (l *lease) keep() {
 			return
 		}
 		if bid := current.Bid; bid != answered && l.heir == "" {
-			if answered = bid; r.backend.loads.yield(l.node, bid.Load) {
+			if answered = bid; r.backend.shares.yield(l.node, bid.Load) {
 				l.heir = bid.Node
 				l.closeDone()
 			}
@@ -106,7 +106,7 @@ func (l *lease) keep() {
 func (l *lease) Save(ctx context.Context, notes []queue.Note) error {
 	r := l.replica
 	// The commands go a few at a time, so that a long checkpoint renews the lease as it goes.
-	for commands := range slices.Chunk(journal.Save(l.token, r.backend.loads.add(l.node, 0), notes), 8) {
+	for commands := range slices.Chunk(journal.Save(l.token, r.backend.shares.add(l.node, 0), notes), 8) {
 		if err := l.renew(ctx, commands); err != nil {
 			if !l.Held() {
 				return errors.Join(queue.ErrLeaseLost, err)

@@ -38,12 +38,16 @@ func (s *store) encodeLetters(letters []*queue.Letter) ([]*journal.Letter, [][]b
 func (s *store) storeLetters(ctx context.Context, summaries []*journal.Letter, values [][]byte) error {
 	topic := unique.Make(s.letterTopic)
 	for len(values) > 0 {
-		var records []broker.Record
-		for i, size := 0, 0; i < len(values) && (i == 0 || size+len(values[i]) <= journal.FrameBytes); i++ {
-			summaries[i].Record = journal.Record{Topic: topic, Token: rand.Uint64()}
-			records, size = append(records, broker.Record{Key: s.letterKey(summaries[i].Record), Value: values[i]}), size+len(values[i])
-		}
-		first, err := s.client.Produce(ctx, broker.Partition{Topic: s.letterTopic}, records...)
+		records := make([]broker.Record, fitting(values, journal.FrameBytes, func(value []byte) int { return len(value) }))
+		// Each attempt has keys of its own. One that the broker stored late would otherwise
+		// have compaction delete the records of the attempt that counts.
+		first, err := s.client.ProduceAnew(ctx, broker.Partition{Topic: s.letterTopic}, func() []broker.Record {
+			for i := range records {
+				summaries[i].Record = journal.Record{Topic: topic, Token: rand.Uint64()}
+				records[i] = broker.Record{Key: s.letterKey(summaries[i].Record), Value: values[i]}
+			}
+			return records
+		})
 		if err != nil {
 			s.mend(ctx, err)
 			return err

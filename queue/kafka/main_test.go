@@ -3,7 +3,6 @@
 package kafka
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -31,28 +30,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func configFor(brokers ...string) Config {
-	config := DefaultConfig()
-	config.Brokers = brokers
-	return config
-}
-
 func TestContract(t *testing.T) {
-	producer := broker.New(cluster.Brokers, nil, nil)
-	t.Cleanup(producer.Close)
+	producer := connect(t, cluster.Brokers)
 	queuetest.Run(t, queuetest.Factory{
 		Shared: true,
 		Open: func(t *testing.T) queue.Backend {
-			backend, err := Open(context.Background(), configFor(cluster.Brokers...), slog.New(slog.NewTextHandler(t.Output(), nil)))
-			if err != nil {
-				t.Fatal(err)
-			}
-			return backend
+			return must(Open(t.Context(), configFor(cluster.Brokers...), slog.New(slog.NewTextHandler(t.Output(), nil))))(t)
 		},
 		Produce: func(t *testing.T, route string, value []byte) {
-			if _, err := producer.Produce(t.Context(), broker.Partition{Topic: "shaper." + route + ".jobs"}, broker.Record{Value: value}); err != nil {
-				t.Fatal(err)
-			}
+			must(producer.Produce(t.Context(), broker.Partition{Topic: "shaper." + route + ".jobs"}, broker.Record{Value: value}))(t)
 		},
 	})
 }

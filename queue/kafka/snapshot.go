@@ -26,7 +26,6 @@ func (r *replica) writeSnapshot(ctx context.Context) error {
 		snapshot = journal.Snapshot{Next: s.Next, Bytes: s.Bytes, At: s.Now, Size: int64(len(data))}
 	})
 	token := rand.Uint64()
-	// A part that is written twice gets the second offset, which is as good a start as the first.
 	for at := 0; at < len(data); at += partBytes {
 		offset, err := r.client.Produce(ctx, r.snapshots, broker.Record{
 			Key: fmt.Appendf(nil, partKey, snapshot.Next, token, at, len(data)), Value: data[at:min(at+partBytes, len(data))],

@@ -133,11 +133,10 @@ func (w *writer) gather() (journal.Stamp, []journal.Command) {
 	var commands []journal.Command
 	var requests []*request
 	for via, queue := range w.queues {
-		size, taken := 0, 0
-		for ; taken < len(queue) && (size == 0 || size+len(queue[taken].command) <= journal.FrameBytes); taken++ {
-			if next := queue[taken]; next.ctx.Err() == nil {
-				commands, requests, size = append(commands, next.command), append(requests, next), size+len(next.command)
-			}
+		queue = slices.DeleteFunc(queue, func(q *request) bool { return q.ctx.Err() != nil })
+		taken := fitting(queue, journal.FrameBytes, func(q *request) int { return len(q.command) })
+		for _, q := range queue[:taken] {
+			commands, requests = append(commands, q.command), append(requests, q)
 		}
 		w.queues[via] = slices.Delete(queue, 0, taken)
 	}
@@ -146,6 +145,16 @@ func (w *writer) gather() (journal.Stamp, []journal.Command) {
 		w.sent = append(w.sent, sentFrame{w.serial, time.Now(), requests})
 	}
 	return journal.Stamp{Writer: w.id, Serial: w.serial}, commands
+}
+
+// fitting returns how many of the first items fit in so many bytes. The very first always does.
+func fitting[T any](items []T, room int, size func(T) int) int {
+	for i, item := range items {
+		if room -= size(item); room < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(items)
 }
 
 // abort fails all that is on its way, so that nobody waits their turn to learn that the store is away.

@@ -65,11 +65,12 @@ func (c *Client) Close() {
 
 // call makes a request of one broker, and decodes the reply.
 func call[R protocol.Message](ctx context.Context, c *Client, address string, build func() protocol.Message) (reply R, err error) {
-	raw, err := c.exchange(ctx, address, 0, build)
+	var request protocol.Message
+	raw, err := c.exchange(ctx, address, 0, func() protocol.Message { request = build(); return request })
 	if err != nil {
 		return reply, err
 	}
-	return decode[R](build(), raw)
+	return decode[R](request, raw)
 }
 
 // exchange makes a request that the broker may hold for wait. Sending a request can use it up,

@@ -66,11 +66,14 @@ func (c *Client) dial(ctx context.Context, address string) (*conn, error) {
 		socket = secured
 	}
 	k := &conn{Conn: socket, reader: bufio.NewReader(socket)}
-	if err = k.greet(ctx); err != nil && c.tls != nil {
+	switch err = k.greet(ctx); {
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("it took the connection and says nothing (is it Kafka's port?): %w", err)
+	case err != nil && c.tls != nil:
 		err = explain(err, "does it want a client certificate, in kafka.tls.cert_file?")
-	} else if err != nil {
+	case err != nil:
 		err = explain(err, "is it Kafka's port, and does it need kafka.tls?")
-	} else if c.sasl != nil {
+	case c.sasl != nil:
 		err = k.logIn(ctx, c.sasl)
 	}
 	if err != nil {

@@ -12,11 +12,16 @@ import (
 )
 
 // Produce appends records as one batch, waits for every in-sync replica, and returns the offset
-// of the first. After an error they may still have been appended.
+// of the first. They may be appended twice, and after an error they may still have been appended.
 func (c *Client) Produce(ctx context.Context, p Partition, records ...Record) (offset int64, err error) {
-	batch := encodeBatch(records, time.Now())
+	return c.ProduceAnew(ctx, p, func() []Record { return records })
+}
+
+// ProduceAnew is Produce that builds the records for each attempt. The offset is that of the last.
+func (c *Client) ProduceAnew(ctx context.Context, p Partition, build func() []Record) (offset int64, err error) {
 	err = c.onLeader(ctx, p, func(address string) error {
 		reply, err := call[*produce.Response](ctx, c, address, func() protocol.Message {
+			batch := encodeBatch(build(), time.Now())
 			return &rawproduce.Request{Acks: -1, Timeout: int32(answerTime.Milliseconds()), Topics: []rawproduce.RequestTopic{{
 				Topic: p.Topic,
 				Partitions: []rawproduce.RequestPartition{{

@@ -10,6 +10,9 @@ import (
 	"github.com/egressshaper/egress-shaper/queue"
 )
 
+// MaxBodyBytes bounds a job's body, so that its letter fits a record of 8 MiB even in base64.
+const MaxBodyBytes = 5_000_000
+
 const (
 	isMade   = 1 << iota // the store made its id
 	isHigh               // its priority
@@ -148,7 +151,8 @@ func (ref Ref) Entry(frame []byte, at int64) queue.Entry {
 		e.Fault, e.Job = err.Error(), queue.Job{ID: standIn(ref.Position), Body: bytes.Clone(it.record)}
 	case ref.conflict && e.Fault == "":
 		e.Fault = fmt.Sprintf("id: %q already names a job with other content", e.Job.ID)
-		e.Job = queue.Job{ID: standIn(ref.Position), Body: e.Job.AppendJSON(nil)}
+		whole := e.Job.AppendJSON(nil)
+		e.Job = queue.Job{ID: standIn(ref.Position), Body: whole[:min(len(whole), MaxBodyBytes)]}
 	}
 	return e
 }
