@@ -443,6 +443,14 @@ components:
         configured_rate: {type: string, description: "This node's rate, where it is not the owner's."}
         rate_per_second: {type: number, description: This deployment's share of the rate.}
         pace_per_second: {type: number, description: What adaptive and cruise_rate leave of it.}
+        algorithm: {type: string, description: What enforces the rate.}
+        limits:
+          type: array
+          description: The further limits in this node's config, which `held_by` names as limits[N].
+          items:
+            type: object
+            required: [rate]
+            properties: {rate: {type: string}, per: {type: string}, unit: {type: string}, match: {type: string}}
         in_flight: {type: integer}
         later: {type: integer, description: Jobs in a delay or a backoff.}
         waiting_calls: {type: integer}
@@ -459,8 +467,23 @@ components:
             properties: {key: {type: string}, depth: {type: integer}, held_by: {type: string}, wait_ms: {type: integer}}
         totals:
           type: object
-          description: Traffic on all nodes. Compare two readings from one node for a rate.
+          description: Traffic on all nodes, as they last posted it. For a rate over a few seconds use `meters`.
           properties: {accepted: {type: integer}, refused: {type: integer}, sent: {type: integer}}
+        meters:
+          type: array
+          description: Each node's part of the totals, dated by its own clock. Compare two readings of one meter for a rate.
+          items:
+            type: object
+            properties:
+              id: {type: string, description: New each time that a node starts.}
+              age_ms: {type: integer, description: How old the reading is; 0 for the node that answers.}
+              accepted: {type: integer}
+              refused: {type: integer}
+              sent: {type: integer}
+              clock_ms: {type: number, description: The meter's clock at this reading. It starts at 0.}
+              last_sent_ms: {type: number, description: That clock at the latest request to the partner.}
+              run_start_ms: {type: number, description: That clock at the latest request that followed a second with none.}
+              sent_before_run: {type: integer, description: What `sent` was before that request.}
         at: {type: string, format: date-time}
     Event:
       type: object

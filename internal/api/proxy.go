@@ -44,9 +44,11 @@ func (s *Server) proxy(w http.ResponseWriter, r *request, path string) error {
 	}
 	held := claim{budget: &s.bodies}
 	defer held.release()
-	limit := int64(r.route.Config().MaxJobBytes)
+	config := r.route.Config()
+	limit := int64(config.MaxJobBytes)
 	c.job.Body, err = s.readBody(w, r.Request, limit, &held)
-	if errors.Is(err, errOverLimit) || errors.Is(err, errOverBudget) {
+	// A signature covers the whole body, so a route that signs cannot stream one.
+	if (errors.Is(err, errOverLimit) || errors.Is(err, errOverBudget)) && config.Signing == nil {
 		kept := min(int64(len(c.job.Body)), limit)
 		c.stream = &streamReader{server: s, w: w, body: io.MultiReader(bytes.NewReader(c.job.Body[kept:]), r.Body)}
 		defer c.stream.stop()
@@ -56,7 +58,7 @@ func (s *Server) proxy(w http.ResponseWriter, r *request, path string) error {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 		w.Header().Set("Connection", "close")
 	} else if err != nil {
-		return err
+		return s.refuseBody(w, r, err)
 	}
 	c.Job, c.Producer, c.deadline = &c.job, r.caller.name, time.Now().Add(wait)
 
