@@ -7,7 +7,7 @@ export PATH := $(PATH):/usr/sbin:$(SHAPER_TOOLS)/valkey/bin
 MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*' | sort))
 GOTEST := go test -race -tags brokers -count=1 -timeout 25m
 
-.PHONY: build test lint tools bench dist clean
+.PHONY: build test lint tidy tools bench dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -21,6 +21,10 @@ test: tools lint
 lint:
 	@lint=$$(scripts/linter.sh) && set -ex && for module in $(MODULES); do \
 		(cd $$module && "$$lint" run ./... && go vet -tags brokers ./...); done
+
+# The other modules build on this one, so a change to its go.mod is a change to theirs.
+tidy:
+	@set -ex; for module in $(MODULES); do go mod tidy -C $$module; done
 
 tools:
 	scripts/tools.sh test
