@@ -34,6 +34,9 @@ func (r *Request) begin(sever func()) {
 	r.sever, r.timer = sever, time.AfterFunc(r.client.timeout, r.listen)
 }
 
+// took returns the time since the request left, which is never zero.
+func (r *Request) took() time.Duration { return max(1, r.client.crew.now()-r.sent) }
+
 func (r *Request) hear() { r.heard.Store(int64(r.client.crew.now())) }
 
 // hold and resume surround a wait for the caller.

@@ -124,7 +124,7 @@ func (h *http1) serve() {
 			r.fail(h.link, err)
 			return
 		}
-		took, keep := h.pool.crew.now()-r.sent, false
+		took, keep := r.took(), false
 		r.receive(resp, h.reader.Buffered(), func(whole bool) {
 			keep = whole && h.finishUpload(uploaded, resp.StatusCode) && h.reader.Buffered() == 0
 			keep = r.end() && keep && !resp.Close && resp.StatusCode != http.StatusSwitchingProtocols

@@ -106,7 +106,7 @@ func (h *http2) start(r *Request) bool {
 			r.fail(h.link, err)
 			return
 		}
-		took := h.pool.crew.now() - r.sent
+		took := r.took()
 		r.receive(resp, -1, func(whole bool) {
 			if whole && req.Body != nil && resp.StatusCode/100 == 2 {
 				select { // a partner that accepts early must still get the whole body

@@ -154,7 +154,8 @@ func (p *pool) release(l *link, keep bool, took time.Duration) {
 	defer p.unlock()
 	l.busy--
 	l.doomed = l.doomed || !keep
-	if l.proven = max(l.proven, now); took > 0 {
+	if took > 0 {
+		l.proven = now
 		l.origin.replied(now, took)
 	}
 	p.offer(l)
