@@ -18,6 +18,7 @@ import (
 // remote is a command's way to a running shaper.
 type remote struct {
 	*client.Client
+	server string
 	// route is empty where none was named.
 	route string
 	json  bool
@@ -38,7 +39,7 @@ func talksToShaper(command *cobra.Command, run func(ctx context.Context, r *remo
 		if !strings.Contains(url, "://") {
 			url = "http://" + url
 		}
-		r.route, r.out = cmp.Or(r.route, os.Getenv("SHAPER_ROUTE")), command.OutOrStdout()
+		r.server, r.route, r.out = url, cmp.Or(r.route, os.Getenv("SHAPER_ROUTE")), command.OutOrStdout()
 		r.Client, err = client.New(url, client.Options{Token: cmp.Or(*token, os.Getenv("SHAPER_TOKEN"))})
 		return err
 	}
@@ -47,7 +48,7 @@ func talksToShaper(command *cobra.Command, run func(ctx context.Context, r *remo
 			return usageError{err}
 		}
 		defer r.Close()
-		return withAdvice(run(command.Context(), r, args))
+		return r.withAdvice(run(command.Context(), r, args))
 	}
 	_ = command.RegisterFlagCompletionFunc("route", func(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if connect() == nil {
@@ -59,10 +60,12 @@ func talksToShaper(command *cobra.Command, run func(ctx context.Context, r *remo
 	return command
 }
 
-func withAdvice(err error) error {
+func (r *remote) withAdvice(err error) error {
 	switch {
 	case errors.Is(err, client.ErrUnreachable):
 		return fmt.Errorf("%w; is it running? --server names another", err)
+	case errors.Is(err, client.ErrUnknownRoute):
+		return fmt.Errorf("there is no route %q; `shaper status` lists them", r.route)
 	case errors.Is(err, client.ErrUnauthorized):
 		return fmt.Errorf("%w; set SHAPER_TOKEN or --token", err)
 	}

@@ -33,8 +33,8 @@ func Shaper() *cobra.Command {
 		Version: version(),
 	}
 	root.AddGroup(&cobra.Group{ID: groupRun, Title: "Run:"}, &cobra.Group{ID: groupOperate, Title: "Operate a running shaper:"})
-	addTo(root, groupRun, serveCommand(), demoCommand(), checkCommand())
-	addTo(root, groupOperate, statusCommand(), pauseCommand(), resumeCommand(), dlqCommand())
+	addTo(root, groupRun, serveCommand(), runBatchCommand(), demoCommand(), checkCommand(), simulateCommand())
+	addTo(root, groupOperate, sendCommand(), statusCommand(), pauseCommand(), resumeCommand(), dlqCommand())
 	root.AddCommand(versionCommand())
 	return root
 }
