@@ -66,7 +66,9 @@ func (d *decoder) expect(n *yaml.Node, kind yaml.Kind, path string) bool {
 	shapes := map[yaml.Kind]string{
 		yaml.ScalarNode: "a single value", yaml.SequenceNode: "a list", yaml.MappingNode: "a map of `key: value` entries",
 	}
-	if n.Kind != kind {
+	if n.Kind != kind && strings.Contains(n.Value, noBreakSpace) {
+		d.fault(n, path, "", noBreakAdvice)
+	} else if n.Kind != kind {
 		d.fault(n, path, "", fmt.Sprintf("must be %s, not %s", shapes[kind], shapes[n.Kind]))
 	}
 	return n.Kind == kind

@@ -57,6 +57,7 @@ func TestEachMistakeGivesOneClearFault(t *testing.T) {
 		{"ttl:\u00a01s\n" + minimal, "no-break spaces"},
 		{minimal + "retry:\n\u00a0\u00a0max_attempts: 1", "no-break spaces"},
 		{minimal + "headers:\n  A: “b”", "curly quote"},
+		{minimal + "headers:\n  A:\u00a0b", "headers: replace the no-break spaces"},
 		{"- a", "must be a map"},
 
 		{minimal + "burst: 5", "only `algorithm: token_bucket`"},
@@ -74,7 +75,7 @@ func TestEachMistakeGivesOneClearFault(t *testing.T) {
 		{minimal + "listen: shaper.example:8080\nauth: {tokens: []}", "needs auth.tokens"},
 		{minimal + "auth:", "must be `none`"},
 		{minimal + "auth: {tokens: [{name: a, token: b, role: root}]}", "must be producer, viewer or admin"},
-		{minimal + "auth: {tokens: [{name: a, token: b, role: admin, routes: [defualt]}]}", "did you mean default?"},
+		{minimal + "auth: {tokens: [{name: a, token: b, role: admin, routes: [default2]}]}", "did you mean default?"},
 		{minimal + "auth: {tokens: [{name: a, token: b, role: admin, routes: []}]}", "is empty"},
 		{minimal + "headers: {A: '${MISSING}'}", "takes ${MISSING} from the environment, where it is not set"},
 

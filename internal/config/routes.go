@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/egressshaper/egress-shaper/shaper/limit"
@@ -101,7 +102,7 @@ func (l *loader) override(entry *routeEntry, path string, routes int) {
 	}
 }
 
-// complete makes inherited and default values give way to related keys that were set, and loads the keys file.
+// complete makes inherited and default values give way to related keys that were set, and reads the route's files.
 func (l *loader) complete(r *route.Config, path string) {
 	own := func(key string) bool { return l.has(join(path, key)) }
 	// outranks reports whether a key was set nearer to the route than another, which may not be set at all.
@@ -133,6 +134,12 @@ func (l *loader) complete(r *route.Config, path string) {
 	}
 	r.TargetAsWritten = l.origins[target].written
 	r.SourceFormat = strings.ToLower(cmp.Or(r.SourceFormat, route.SourceJob))
+	for _, file := range []string{r.TLS.CAFile, r.TLS.CertFile, r.TLS.KeyFile} {
+		if file != "" {
+			pem, _ := l.files.read(file) // tlsFaults reports a failure
+			r.TLS.Digest += xxhash.Sum64String(pem)
+		}
+	}
 	if r.KeysFile != "" {
 		r.Keys = l.loadKeys(r.KeysFile, path)
 	}

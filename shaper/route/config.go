@@ -248,4 +248,6 @@ type TLS struct {
 	CertFile   string `mapstructure:"cert_file"`
 	KeyFile    string `mapstructure:"key_file"`
 	ServerName string `mapstructure:"server_name"`
+	// Digest, if set, changes with the files' content, so that a reload sees a renewed certificate.
+	Digest uint64 `mapstructure:"-"`
 }
