@@ -26,7 +26,7 @@ func TestDemoAccountsForEveryJob(t *testing.T) {
 }
 
 func TestDemoServeKeepsRoutesBusy(t *testing.T) {
-	out := background(t, "demo --serve --port 0")
+	out := background(t, Shaper(), "demo --serve --port 0")
 	t.Setenv("SHAPER_SERVER", await(t, out.String, loopbackURL))
 	awaitOutput(t, "status", `crm +50/s +[1-9]`)
 	awaitOutput(t, "status --route stores", "key megastore")

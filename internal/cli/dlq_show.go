@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/egressshaper/egress-shaper/shaper/client"
@@ -50,7 +52,9 @@ func printLetter(to io.Writer, letter *client.DeadLetter) error {
 	if err := t.Flush(); err != nil {
 		return err
 	}
-	if err := printJSON(to, letter.Job, "  "); err != nil || letter.Reply == nil {
+	job := jsontext.Value(letter.Job).Clone()
+	_ = job.Compact(jsontext.PreserveRawStrings(false)) // & for \u0026; after an error it is as it was
+	if err := printJSON(to, json.RawMessage(job), "  "); err != nil || letter.Reply == nil {
 		return err
 	}
 	reply := letter.Reply

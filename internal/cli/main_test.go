@@ -66,11 +66,11 @@ func expect(t *testing.T, root *cobra.Command, line string, code int, texts ...s
 	return out.String()
 }
 
-// background runs shaper until the test ends, when it must exit with 0.
-func background(t *testing.T, line string) *transcript {
+// background runs a command until the test ends, when it must exit with 0.
+func background(t *testing.T, root *cobra.Command, line string) *transcript {
 	out, code := new(transcript), make(chan int)
 	ctx, stop := context.WithCancel(context.Background())
-	go func() { code <- runCommand(ctx, Shaper(), out, strings.Fields(line)) }()
+	go func() { code <- runCommand(ctx, root, out, strings.Fields(line)) }()
 	t.Cleanup(func() {
 		stop()
 		if got := <-code; got != 0 {

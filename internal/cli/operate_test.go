@@ -14,7 +14,7 @@ import (
 // serve starts a shaper in this process, and points the commands at it.
 func serve(t *testing.T, config string) (*nodetest.Node, *transcript) {
 	workspace(t, config)
-	log := background(t, "serve --config shaper.yaml")
+	log := background(t, Shaper(), "serve --config shaper.yaml")
 	n := &nodetest.Node{URL: await(t, log.String, "is ready.*("+loopbackURL+")/v1")}
 	t.Setenv("SHAPER_SERVER", n.URL)
 	return n, log
@@ -67,7 +67,7 @@ func TestDeadLetters(t *testing.T) {
 	if lines := strings.Count(expect(t, Shaper(), "dlq list --limit 0 --json --reason REJECTED", 0), "\n"); lines != 510 {
 		t.Errorf("%d lines", lines)
 	}
-	expect(t, Shaper(), "dlq show rude", 0, "422 Unprocessable", `\x1b[2J\u009b\u202eno\rsuch`)
+	expect(t, Shaper(), "dlq show rude", 0, "status=422&reply", "422 Unprocessable", `\x1b[2J\u009b\u202eno\rsuch`)
 	for _, line := range []string{"dlq list --limit 0", "dlq show rude", "dlq show rude --json", "status"} {
 		if out := expect(t, Shaper(), line, 0); strings.ContainsAny(out, "\x1b\u009b\u202e\r") {
 			t.Errorf("%s printed a control character: %q", line, out)
@@ -105,7 +105,7 @@ auth:
 	t.Setenv("SHAPER_TOKEN", "hunter2")
 	expect(t, Shaper(), "pause", exitUsage, "--route: a, b")
 	expect(t, Shaper(), "pause --token hunter3", 0, "b is paused")
-	expect(t, Shaper(), "pause --route c", exitFailure, "404")
+	expect(t, Shaper(), "pause --route c", exitFailure, `no route "c"`)
 	expect(t, Shaper(), "__complete pause --route=", 0, "a\nb\n")
 	expect(t, Shaper(), "status --server "+strings.TrimPrefix(n.URL, "http://"), 0, "paused")
 	if out := expect(t, Shaper(), "status --help", 0) + log.String(); strings.Contains(out, "hunter") {

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/egressshaper/egress-shaper/shaper/client"
-	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
 func statusCommand() *cobra.Command {
@@ -115,7 +114,7 @@ func state(s *client.RouteStatus) string {
 		words = append(words, "throttled for "+millis(s.ThrottledMillis))
 	case s.Depth == 0 && s.Calls == 0:
 		words = append(words, "idle")
-	case route.Hold(s.HeldBy) == route.HoldNone:
+	case s.HeldBy == "" || s.HeldBy == "rate": // waiting for its own rate is what a healthy route does
 		words = append(words, "sending")
 	default:
 		words = append(words, "held by "+s.HeldBy)

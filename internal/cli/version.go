@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Version, when the linker's -X flag sets it, replaces the version that Go recorded in the build.
+// Version replaces the version that Go recorded in the build, when the linker's -X flag sets it.
 var Version string
 
 func version() string {
