@@ -27,8 +27,9 @@ const (
 
 // Client is safe for concurrent use. Every request that it makes may be made twice.
 type Client struct {
-	tls  *tls.Config
-	sasl sasl.Mechanism
+	seeds []string
+	tls   *tls.Config
+	sasl  sasl.Mechanism
 
 	mu      sync.Mutex
 	known   []string // brokers to ask about the cluster, the most promising first
@@ -45,7 +46,7 @@ type pool struct {
 // New makes no connection yet. TLS and the mechanism may be nil.
 func New(seeds []string, config *tls.Config, mechanism sasl.Mechanism) *Client {
 	return &Client{
-		tls: config, sasl: mechanism, known: slices.Clone(seeds),
+		seeds: seeds, tls: config, sasl: mechanism, known: slices.Clone(seeds),
 		leaders: map[Partition]string{}, pools: map[string]*pool{},
 	}
 }

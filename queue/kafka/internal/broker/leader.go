@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -62,6 +63,8 @@ func (c *Client) learn(reply *metadata.Response) (Cluster, error) {
 			c.known = append(c.known, address)
 		}
 	}
+	current := slices.AppendSeq(slices.Clone(c.seeds), maps.Values(addresses))
+	c.known = slices.DeleteFunc(c.known, func(address string) bool { return !slices.Contains(current, address) })
 	cluster := Cluster{Brokers: len(reply.Brokers), Topics: map[string][]string{}, Replicas: map[string]int{}}
 	for _, topic := range reply.Topics {
 		if kafka.Error(topic.ErrorCode) == kafka.UnknownTopicOrPartition {
