@@ -27,14 +27,16 @@ type RouteStatus struct {
 	NextExpiryMillis   *int64 `json:"next_expiry_ms,omitempty"`
 
 	// Owner is nil when no node drains the route.
-	Owner          *queue.Owner `json:"owner"`
-	Owned          bool         `json:"owned"`
-	WaitMillis     int64        `json:"wait_ms"`
-	HeldBy         string       `json:"held_by"`
-	Rate           string       `json:"rate"`
-	ConfiguredRate string       `json:"configured_rate,omitempty"`
-	RatePerSecond  float64      `json:"rate_per_second"`
-	Pace           float64      `json:"pace_per_second"`
+	Owner          *queue.Owner  `json:"owner"`
+	Owned          bool          `json:"owned"`
+	WaitMillis     int64         `json:"wait_ms"`
+	HeldBy         string        `json:"held_by"`
+	Rate           string        `json:"rate"`
+	ConfiguredRate string        `json:"configured_rate,omitempty"`
+	RatePerSecond  float64       `json:"rate_per_second"`
+	Pace           float64       `json:"pace_per_second"`
+	Algorithm      string        `json:"algorithm"`
+	Limits         []LimitStatus `json:"limits,omitempty"`
 
 	InFlight        int    `json:"in_flight"`
 	Later           int    `json:"later"`
@@ -47,6 +49,7 @@ type RouteStatus struct {
 	Keys    int         `json:"keys"`
 	Busiest []KeyStatus `json:"busiest_keys"`
 	Totals  Totals      `json:"totals"`
+	Meters  []Meter     `json:"meters"`
 	At      time.Time   `json:"at"`
 }
 
@@ -63,6 +66,25 @@ type Totals struct {
 	Accepted int64 `json:"accepted"`
 	Refused  int64 `json:"refused"`
 	Sent     int64 `json:"sent"`
+}
+
+// LimitStatus describes one of a route's further limits.
+type LimitStatus struct {
+	Rate  string `json:"rate"`
+	Per   string `json:"per,omitempty"`
+	Unit  string `json:"unit,omitempty"`
+	Match string `json:"match,omitempty"`
+}
+
+// Meter is one node's part of the Totals, dated by that node's own clock.
+type Meter struct {
+	ID        string `json:"id"`
+	AgeMillis int64  `json:"age_ms"`
+	Totals
+	ClockMillis    float64 `json:"clock_ms"`
+	LastSentMillis float64 `json:"last_sent_ms"`
+	RunStartMillis float64 `json:"run_start_ms"`
+	SentBeforeRun  int64   `json:"sent_before_run"`
 }
 
 // Orphan is a route that is no longer in the config, but still has jobs or dead letters in the store.
