@@ -11,7 +11,6 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -62,7 +61,7 @@ func (s *Server) reachOwner(r *request, c *call) (reply *shaper.Reply, forwarded
 		if !c.repeatable() || time.Until(c.deadline) < pause {
 			return nil, false, err
 		}
-		if err := s.seekers.wait(r, pause/2+rand.N(pause/2)); err != nil {
+		if err := s.sleepers.wait(r, pause/2+rand.N(pause/2)); err != nil {
 			return nil, false, err
 		}
 	}
@@ -120,6 +119,7 @@ func passOn(r *request, c *call, target *url.URL) *http.Request {
 			out.Header[name] = values
 		}
 	}
+	out.Header.Del(client.HeaderDelay) // it has been waited out here
 	out.Header.Set(client.HeaderMaxWait, c.MaxWait.String())
 	out.Header.Set(headerForwarded, "1")
 	if out.Header["User-Agent"] == nil {
@@ -132,36 +132,4 @@ func passOn(r *request, c *call, target *url.URL) *http.Request {
 	}
 	out.Body = io.NopCloser(body)
 	return out
-}
-
-// seekers counts, by route, the calls that wait for it to have an owner.
-type seekers struct {
-	mu     sync.Mutex
-	counts map[string]int
-}
-
-func (s *seekers) add(route string, n int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.counts == nil {
-		s.counts = map[string]int{}
-	}
-	if s.counts[route] += n; s.counts[route] == 0 {
-		delete(s.counts, route)
-	}
-	return s.counts[route]
-}
-
-func (s *seekers) wait(r *request, pause time.Duration) error {
-	config := r.route.Config()
-	defer s.add(config.Name, -1)
-	if s.add(config.Name, 1) > config.MaxWaiting {
-		return shaper.ErrTooManyWaiting
-	}
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-r.Context().Done():
-		return r.Context().Err()
-	}
 }

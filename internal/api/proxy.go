@@ -42,6 +42,9 @@ func (s *Server) proxy(w http.ResponseWriter, r *request, path string) error {
 	if err := s.fillJob(&c.job, r); err != nil {
 		return err
 	}
+	if c.job.TTL > 0 {
+		wait = min(wait, c.job.TTL)
+	}
 	held := claim{budget: &s.bodies}
 	defer held.release()
 	config := r.route.Config()
@@ -62,6 +65,9 @@ func (s *Server) proxy(w http.ResponseWriter, r *request, path string) error {
 	}
 	c.Job, c.Producer, c.deadline = &c.job, r.caller.name, time.Now().Add(wait)
 
+	if err := s.delay(r, c); err != nil {
+		return callProblem(w.Header(), err, wait)
+	}
 	reply, forwarded, err := s.reachOwner(r, c)
 	if err != nil {
 		return callProblem(w.Header(), err, wait)
@@ -73,6 +79,17 @@ func (s *Server) proxy(w http.ResponseWriter, r *request, path string) error {
 	}
 	s.relayReply(w, r, reply)
 	return nil
+}
+
+// delay keeps a call here for its Shaper-Delay, which counts toward its wait.
+func (s *Server) delay(r *request, c *call) error {
+	switch {
+	case c.job.Delay == 0:
+		return nil
+	case c.job.Delay > time.Until(c.deadline):
+		return invalid(client.HeaderDelay, "is longer than the call may wait; raise %s, or use /async", client.HeaderMaxWait)
+	}
+	return s.sleepers.wait(r, c.job.Delay)
 }
 
 func callProblem(header http.Header, err error, wait time.Duration) error {

@@ -43,11 +43,11 @@ type Server struct {
 	log       *slog.Logger
 	patience  time.Duration
 
-	keys    atomic.Pointer[keyring]
-	mux     *http.ServeMux
-	bodies  budget
-	owners  *http.Transport
-	seekers seekers
+	keys     atomic.Pointer[keyring]
+	mux      *http.ServeMux
+	bodies   budget
+	owners   *http.Transport
+	sleepers sleepers
 
 	draining context.Context
 	drain    context.CancelFunc
