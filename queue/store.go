@@ -41,6 +41,9 @@ type Options struct {
 	// and ids that the store made each have this bound, so the second kind cannot evict the first.
 	// A store may forget a little late, never early.
 	DedupeMaxIDs int
+	// ReplyBytes bounds the replies that are kept beside outcomes. The newest stay: about half
+	// of this at least.
+	ReplyBytes int64
 	// SourceTopic, on Kafka, is a topic of the user's own to drain.
 	SourceTopic string
 	// SourceRaw takes each record of SourceTopic as a body and a key, not as job JSON.
@@ -172,6 +175,8 @@ type Settlement struct {
 	Progress Progress
 	// Status is the partner's last status code, if any.
 	Status int
+	// Reply, for Delivered, is the partner's packed reply, to keep with the outcome. It may be empty.
+	Reply []byte
 	// Letter, for DeadLettered, is stored atomically with the removal, whatever the bounds.
 	// It replaces its twins.
 	Letter *Letter
@@ -182,8 +187,9 @@ type Found struct {
 	State JobState
 	// Position is the job's for Queued, and the letter's for DeadLettered.
 	Position Position
-	// Status is the partner's status code, for Delivered.
+	// Status is the partner's status code, for Delivered, and Reply its packed reply if that is still kept.
 	Status int
+	Reply  []byte
 }
 
 // State is a route's condition in the store.

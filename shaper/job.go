@@ -54,6 +54,10 @@ func describe(ctx context.Context, store queue.Store, id string, found queue.Fou
 			info.Attempts = batch.Entries[0].Progress.Attempts
 		}
 		return info, storeError(err)
+	case queue.Delivered:
+		if reply := new(queue.Reply); reply.UnmarshalBinary(found.Reply) == nil {
+			info.Reply = reply
+		}
 	case queue.DeadLettered:
 		letter, err := dlq.At(ctx, store, found.Position)
 		if err != nil && !errors.Is(err, ErrNotFound) {

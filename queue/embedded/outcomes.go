@@ -2,6 +2,8 @@ package embedded
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/egressshaper/egress-shaper/queue"
@@ -75,7 +77,7 @@ func (e *edit) remember(s *queue.Settlement, origin int) error {
 	seq, err := e.add(e.outcomeLogs[origin], value)
 	e.outcomes[origin].add(seq, value)
 	e.remembered++
-	return err
+	return errors.Join(err, e.keepReply(seq, s.Reply))
 }
 
 // forgetOutcomes deletes up to limit outcomes of each origin: those over the bound, and those past
@@ -100,7 +102,7 @@ func (e *edit) forgetOutcomes(limit int, overdue time.Duration) error {
 		}
 		for _, seq := range gone {
 			e.dirty = true
-			if err := log.delete(seq, log.get(seq)); err != nil {
+			if err := errors.Join(log.delete(seq, log.get(seq)), e.forgetReply(seq)); err != nil {
 				return err
 			}
 		}
@@ -121,7 +123,7 @@ func (r *route) Lookup(ctx context.Context, id string) (found queue.Found, err e
 		case outcome.tag == cancelledTag:
 			found = queue.Found{State: queue.Cancelled}
 		default:
-			found = queue.Found{State: queue.Delivered, Status: int(outcome.status)}
+			found = queue.Found{State: queue.Delivered, Status: int(outcome.status), Reply: slices.Clone(e.replies.get(outcome.seq))}
 		}
 		return nil
 	})

@@ -18,6 +18,7 @@ var (
 	progressBucket   = []byte("progress")
 	lettersBucket    = []byte("letters")
 	outcomeBuckets   = [originCount][]byte{chosen: []byte("outcomes"), made: []byte("outcomes-of-made-ids")}
+	repliesBucket    = []byte("replies")
 	boardBucket      = []byte("board")
 	checkpointBucket = []byte("checkpoint")
 	pressedKey       = []byte("backpressure")
@@ -51,7 +52,8 @@ type tally struct {
 	jobIDs    index
 	pressed   bool
 
-	outcomes [originCount]outcomeTally
+	outcomes   [originCount]outcomeTally
+	replyBytes int64
 
 	letterCounts     [len(classes)]int
 	letterBytes      int64
@@ -69,7 +71,8 @@ func (r *route) create(t *txn) error {
 	t.dirty = true
 	root, err := t.CreateBucket(r.bucket)
 	for _, name := range [][]byte{
-		jobsBucket, progressBucket, lettersBucket, outcomeBuckets[chosen], outcomeBuckets[made], boardBucket, checkpointBucket,
+		jobsBucket, progressBucket, lettersBucket, outcomeBuckets[chosen], outcomeBuckets[made],
+		repliesBucket, boardBucket, checkpointBucket,
 	} {
 		if err == nil {
 			_, err = root.CreateBucket(name)
@@ -87,6 +90,7 @@ type edit struct {
 
 	jobs, progress, letters *seqLog
 	outcomeLogs             [originCount]*seqLog
+	replies                 *seqLog
 
 	// appended and woke are news for the route's feed, once they are committed.
 	appended, woke bool
@@ -102,6 +106,7 @@ func (t *txn) edit(r *route) *edit {
 	e := &edit{
 		tally: r.tally, txn: t, route: r, root: root,
 		jobs: t.file.log(root, jobsBucket), progress: t.file.log(root, progressBucket), letters: t.file.log(root, lettersBucket),
+		replies: t.file.log(root, repliesBucket),
 	}
 	for origin, name := range outcomeBuckets {
 		e.outcomeLogs[origin] = t.file.log(root, name)
@@ -124,6 +129,9 @@ func (e *edit) load() {
 	}
 	for seq, value := range e.letters.after(0) {
 		e.countLetter(seq, value, 1)
+	}
+	for _, value := range e.replies.after(0) {
+		e.replyBytes += int64(len(value))
 	}
 	for origin, log := range e.outcomeLogs {
 		for seq, value := range log.after(0) {

@@ -31,7 +31,7 @@ type testCase struct {
 
 // Run runs the cases that apply to the back end, each as a subtest.
 func Run(t *testing.T, f Factory) {
-	cases := slices.Concat(appendCases, dedupeCases, settleCases, letterCases, replayCases, leaseCases, noteCases, sizeCases)
+	cases := slices.Concat(appendCases, dedupeCases, settleCases, replyCases, letterCases, replayCases, leaseCases, noteCases, sizeCases)
 	if f.Shared {
 		cases = append(cases, nodeCases...)
 	}

@@ -16,7 +16,7 @@ var errClusterNode = errors.New("this is a node of a Cluster")
 // needed are the commands that the scripts and WAIT need, as lua/permissions.lua takes them.
 var needed = []any{
 	"time", "wait 0 0", "exists KEY", "unlink KEY", "pexpire KEY 1", "pttl KEY", "get KEY", "set KEY v",
-	"xadd KEY * f v", "xdel KEY 1", "xlen KEY", "xrange KEY - +",
+	"rename KEY KEY", "xadd KEY * f v", "xdel KEY 1", "xlen KEY", "xrange KEY - +",
 	"hset KEY f v", "hget KEY f", "hmget KEY f", "hgetall KEY", "hdel KEY f", "hexists KEY f", "hincrby KEY f 1",
 	"hlen KEY", "hscan KEY 0", "rpush KEY v", "llen KEY", "lindex KEY 0", "lrange KEY 0 0", "ltrim KEY 0 0",
 	"zadd KEY 0 m", "zrem KEY m", "zrange KEY 0 0", "sadd KEY m", "smembers KEY",

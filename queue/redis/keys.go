@@ -37,6 +37,7 @@ func newRouteKeys(prefix string, options queue.Options) (routeKeys, error) {
 		own + "ids", own + "key-depths", own + "progress",
 		own + "outcomes:chosen", own + "order:chosen", own + "outcomes:made", own + "order:made",
 		k.letters, own + "letter-facts:" + dlq, own + "letter-twins:" + dlq, own + "letter-ids:" + dlq,
+		own + "replies", own + "replies:older",
 	}
 	return k, nil
 }

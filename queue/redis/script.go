@@ -35,7 +35,7 @@ const (
 var (
 	appendScript        = newScript(grows, "route", "clock", "ids", "letters", "append").replicated()
 	addLettersScript    = newScript(grows, "route", "clock", "letters", "add_letters").replicated()
-	settleScript        = newScript(drains, "route", "clock", "ids", "letters", "settle").replicated()
+	settleScript        = newScript(drains, "route", "clock", "ids", "letters", "replies", "settle").replicated()
 	removeLettersScript = newScript(drains, "route", "clock", "letters", "remove_letters").replicated()
 	postScript          = newScript(drains, "route", "clock", "notes", "post").replicated()
 	saveScript          = newScript(drains, "clock", "notes", "save").replicated()
@@ -48,7 +48,7 @@ var (
 	readScript          = newScript(drains, "route", "clock", "entries", "read")
 	fetchScript         = newScript(drains, "route", "clock", "entries", "fetch")
 	listLettersScript   = newScript(drains, "route", "clock", "entries", "list_letters")
-	lookupScript        = newScript(drains, "route", "clock", "ids", "letters", "lookup")
+	lookupScript        = newScript(drains, "route", "clock", "ids", "letters", "replies", "lookup")
 	stateScript         = newScript(drains, "route", "clock", "letters", "state")
 	formatScript        = newScript(drains, "format")
 	registerScript      = newScript(drains, "register")

@@ -75,7 +75,11 @@ func (s *store) Lookup(ctx context.Context, id string) (queue.Found, error) {
 		return queue.Found{}, queue.ErrNotFound
 	}
 	position, err := queue.ParsePosition(r.text(1))
-	return queue.Found{State: queue.JobState(r.text(0)), Position: position, Status: r.number(2)}, err
+	found := queue.Found{State: queue.JobState(r.text(0)), Position: position, Status: r.number(2)}
+	if found.State == queue.Delivered {
+		found.Reply = append(found.Reply, r.text(3)...)
+	}
+	return found, err
 }
 
 func (s *store) State(ctx context.Context, bounds queue.Bounds) (queue.State, error) {

@@ -66,7 +66,7 @@ func (b *backend) report(level slog.Level, quiet time.Duration, message string, 
 func (b *backend) sweep(ctx context.Context) {
 	for _, s := range b.openStores() {
 		for s.takeSweep() {
-			gone, next, err := s.forget(ctx, s.options.DedupeMaxIDs)
+			gone, next, err := s.forget(ctx, s.options.DedupeMaxIDs, false)
 			if gone >= sweepBudget || err != nil {
 				next = 0
 			}
@@ -104,7 +104,7 @@ func (b *backend) relieve(ctx context.Context, full *store) (relieved bool) {
 		for tight := true; tight && len(stores) > 0; {
 			var more []*store
 			for _, s := range stores {
-				if gone, _, _ := s.forget(ctx, min(spared, s.options.DedupeMaxIDs)); gone > 0 {
+				if gone, _, _ := s.forget(ctx, min(spared, s.options.DedupeMaxIDs), true); gone > 0 {
 					more, relieved = append(more, s), true
 				}
 			}
@@ -121,8 +121,8 @@ func (b *backend) relieve(ctx context.Context, full *store) (relieved bool) {
 }
 
 // forget returns how many outcomes it dropped, and how soon the next expires: negative with none left.
-func (s *store) forget(ctx context.Context, keep int) (int, time.Duration, error) {
-	r, err := s.run(ctx, forgetScript, s.window(), keep, sweepBudget)
+func (s *store) forget(ctx context.Context, keep int, replies bool) (int, time.Duration, error) {
+	r, err := s.run(ctx, forgetScript, s.window(), keep, sweepBudget, replies)
 	return r.number(0), r.duration(1), err
 }
 

@@ -39,6 +39,7 @@ type Config struct {
 	DeadLetterQueue DeadLetterQueue `mapstructure:"dead_letter_queue"`
 	DedupeWindow    time.Duration   `mapstructure:"dedupe_window"`
 	DedupeMaxIDs    int             `mapstructure:"dedupe_max_ids"`
+	KeptReplyBytes  Bytes           `mapstructure:"kept_reply_bytes"`
 	TTL             time.Duration   `mapstructure:"ttl"`
 	MaxWaiting      int             `mapstructure:"max_waiting"`
 	// StoreCredentials lets a stored job carry Authorization, Cookie or an API key.

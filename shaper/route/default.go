@@ -32,6 +32,7 @@ func Default() Config {
 		DeadLetterQueue: DeadLetterQueue{Enabled: true, MaxEntries: 1_000_000, MaxBytes: 256 * MB},
 		DedupeWindow:    time.Hour,
 		DedupeMaxIDs:    1_000_000,
+		KeptReplyBytes:  8 * MB,
 		MaxWaiting:      10_000,
 		SourceFormat:    SourceJob,
 

@@ -42,6 +42,7 @@ func (c *Config) StoreOptions() queue.Options {
 		RoutingKey:   c.DeadLetterQueue.RoutingKey,
 		DedupeWindow: c.DedupeWindow,
 		DedupeMaxIDs: c.DedupeMaxIDs,
+		ReplyBytes:   int64(c.KeptReplyBytes),
 		SourceTopic:  c.SourceTopic,
 		SourceRaw:    c.SourceFormat == SourceRaw,
 	}

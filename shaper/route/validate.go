@@ -51,6 +51,7 @@ func (c *Config) validateQueue(fs *Faults) {
 	within(fs, "retry_after_header", time.Duration(c.RetryAfter), 0, maxDuration)
 	within(fs, "dedupe_window", c.DedupeWindow, 0, maxDuration)
 	within(fs, "dedupe_max_ids", c.DedupeMaxIDs, 1, maxCount)
+	within(fs, "kept_reply_bytes", c.KeptReplyBytes, 0, 1_000_000_000)
 	within(fs, "ttl", c.TTL, 0, maxDuration)
 	within(fs, "max_waiting", c.MaxWaiting, 1, MaxDepth)
 

@@ -5,7 +5,8 @@ local jobs, meta, lease, wake, board = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[
 local ids, key_depths, progress = KEYS[6], KEYS[7], KEYS[8]
 local chosen, made = {outcomes = KEYS[9], order = KEYS[10]}, {outcomes = KEYS[11], order = KEYS[12]}
 local letters, letter_facts, letter_twins, letter_ids = KEYS[13], KEYS[14], KEYS[15], KEYS[16]
-local receipt = KEYS[17]
+local replies, older_replies = KEYS[17], KEYS[18]
+local receipt = KEYS[19]
 
 local function entry_at(stream, position)
   return redis.call('XRANGE', stream, position, position)[1]

@@ -1,18 +1,18 @@
 -- Finishes jobs or records their progress, ignoring those that have finished already.
--- ARGV: serial, window, most outcomes, plan, and for each letter its JSON.
+-- ARGV: serial, window, most outcomes, most bytes of replies, plan, and for each letter its JSON.
 
-local window, keep, plan = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+local window, keep, reply_bytes, plan = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
 
 return once(function()
   -- An error rolls nothing back, so a key of the wrong type must fail before any job is deleted.
-  if #ARGV > 4 then count_letters() end
+  if #ARGV > 5 then count_letters() end
   local any_ids, any_progress = redis.call('EXISTS', ids) == 1, redis.call('EXISTS', progress) == 1
-  local stamp, at, json, freed = struct.pack('>d', now), 1, 4, {}
+  local stamp, at, json, freed = struct.pack('>d', now), 1, 5, {}
   chosen.fields, chosen.items, made.fields, made.items = {}, {}, {}, {}
 
   while at <= #plan do
-    local state, position, id, key, store_made, detail, facts
-    state, position, id, key, store_made, detail, at = struct.unpack('>I4c0I4c0I4c0I4c0BI4c0', plan, at)
+    local state, position, id, key, store_made, detail, reply, facts
+    state, position, id, key, store_made, detail, reply, at = struct.unpack('>I4c0I4c0I4c0I4c0BI4c0I4c0', plan, at)
     if state == 'dead_lettered' then
       json = json + 1
       facts, at = read_facts(plan, at, ARGV[json])
@@ -33,6 +33,7 @@ return once(function()
         local kind = store_made == 1 and made or chosen
         local n = #kind.items + 1
         kind.fields[2 * n - 1], kind.fields[2 * n], kind.items[n] = id, stamp .. detail .. state, stamp .. id
+        if reply ~= '' then keep_reply(id, stamp .. reply, reply_bytes, window) end
       end
     end
   end

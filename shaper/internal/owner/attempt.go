@@ -126,6 +126,9 @@ func (s *shift) send(a *attempt) bool {
 		delete(s.waiting, a)
 	}
 	s.reporter.sent++
+	if s.options.Departed != nil {
+		s.options.Departed()
+	}
 	return true
 }
 
@@ -152,14 +155,13 @@ func (a *attempt) done(result send.Result) {
 		return
 	}
 	var kept *queue.Reply
-	if result.Err == nil && (heard.Outcome != observe.Delivered || s.options.Finish != nil) {
+	if result.Err == nil {
 		kept = s.client.Redact(&result)
 	}
-	status := result.Status
 	s.inbox.post(level, func(now time.Duration) {
 		s.observe(a, at, heard)
 		delete(s.inFlight, a)
-		s.conclude(now, a, heard, status, kept)
+		s.conclude(now, a, heard, kept)
 	})
 }
 
@@ -181,7 +183,7 @@ func (s *shift) failUnreachable(now time.Duration) {
 		s.reporter.heard(heard, 0)
 		s.options.Observer.Attempted(observe.Attempt{Outcome: observe.Unreachable})
 		if a.call == nil {
-			s.conclude(now, a, heard, 0, a.lastReply)
+			s.conclude(now, a, heard, a.lastReply)
 		} else {
 			s.answer(a, nil, &PartnerError{Err: a.dialErr})
 			s.scheduler.Finish(now, a.ticket)

@@ -13,14 +13,14 @@ import (
 const keptReplyBytes = 1024
 
 // conclude carries out what the scheduler makes of a job's attempt.
-func (s *shift) conclude(now time.Duration, a *attempt, heard schedule.Reply, status int, kept *queue.Reply) {
+func (s *shift) conclude(now time.Duration, a *attempt, heard schedule.Reply, kept *queue.Reply) {
 	t, job := a.ticket, a.job
 	fate := s.scheduler.Replied(now, t, heard)
 	a.job, a.request, a.intent = nil, nil, noIntent
 	settled := s.whenSettled(t.Position)
 	switch fate.State {
 	case queue.Delivered:
-		s.finish(t.Position, &observe.Finished{Job: *job, State: queue.Delivered, Attempts: t.Attempts, Reply: kept}, status, settled)
+		s.finish(t.Position, &observe.Finished{Job: *job, State: queue.Delivered, Attempts: t.Attempts, Reply: kept}, settled)
 	case queue.DeadLettered:
 		letter := queue.Letter{Reason: fate.Reason, Job: *job, Attempts: t.Attempts, Error: heard.Detail, Reply: kept}
 		s.deadLetter(t.Position, letter, settled)
@@ -57,9 +57,9 @@ func (s *shift) progress(now time.Duration, a *attempt, wait time.Duration, send
 }
 
 // finish settles a job that was delivered or cancelled. Like deadLetter, it may be called from any goroutine.
-func (s *shift) finish(position queue.Position, finished *observe.Finished, status int, settled func()) {
+func (s *shift) finish(position queue.Position, finished *observe.Finished, settled func()) {
 	finished.Route, finished.Position = s.config.Name, position
-	s.settler.add(queue.Settlement{Position: position, State: finished.State, Status: status}, finished, settled)
+	s.settler.add(queue.Settlement{Position: position, State: finished.State}, finished, settled)
 }
 
 // deadLetter settles a job as a letter, of class Failed unless it says otherwise.
@@ -68,9 +68,6 @@ func (s *shift) deadLetter(position queue.Position, letter queue.Letter, settled
 		letter.Class = queue.Failed
 	}
 	settlement := queue.Settlement{Position: position, State: queue.DeadLettered, Letter: &letter}
-	if letter.Reply != nil {
-		settlement.Status = letter.Reply.Status
-	}
 	s.settler.add(settlement, &observe.Finished{
 		Route: s.config.Name, Position: position, Job: letter.Job, State: queue.DeadLettered,
 		Reason: letter.Reason, Error: letter.Error, Attempts: letter.Attempts, Reply: letter.Reply,

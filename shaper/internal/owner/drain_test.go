@@ -29,7 +29,7 @@ func TestABurstLeavesAsAFlatLineInOrder(t *testing.T) {
 					equal(t, "uri", arrivals[i].URI, fmt.Sprint("/j", i+1, query))
 				}
 				equal(t, "depth", r.depth(), 0)
-				equal(t, "state", r.lookup("j600"), queue.Found{State: queue.Delivered, Status: 200})
+				equal(t, "state", r.lookup("j600").Status, 200)
 			})
 		})
 	}
@@ -178,5 +178,8 @@ func TestFinishComesBeforeSettlingAndHoldsBackSending(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		equal(t, "finished", finished.Load(), 50)
 		equal(t, "arrivals in all", r.partner.Count(), 50)
+		var kept queue.Reply
+		r.check(kept.UnmarshalBinary(r.lookup("j1").Reply))
+		equal(t, "the reply that the store keeps", string(kept.Body), "hello")
 	})
 }

@@ -29,7 +29,7 @@ const (
 	retryPause      = 500 * time.Millisecond
 )
 
-// Options sets an Owner up. Finish, Tend and Dial are optional.
+// Options sets an Owner up. Finish, Tend, Departed and Dial are optional.
 type Options struct {
 	Store    queue.Store
 	Self     queue.Owner
@@ -41,6 +41,8 @@ type Options struct {
 	Finish func(ctx context.Context, jobs []observe.Finished) error
 	// Tend runs while the lease is held. woken fires when the board changes or jobs finish.
 	Tend func(ctx context.Context, woken <-chan struct{})
+	// Departed is called on the pacer's goroutine after each write.
+	Departed func()
 	// Grace is how long a stop waits for the requests in flight.
 	Grace time.Duration
 }

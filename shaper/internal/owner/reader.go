@@ -162,5 +162,5 @@ func (s *shift) overflows(job *queue.Job, room *queue.LetterBounds) bool {
 
 func (s *shift) cancelled(entry *queue.Entry) {
 	s.loader.uncache(entry.Position)
-	s.finish(entry.Position, &observe.Finished{Job: entry.Job, State: queue.Cancelled}, 0, s.boardDue.raise)
+	s.finish(entry.Position, &observe.Finished{Job: entry.Job, State: queue.Cancelled}, s.boardDue.raise)
 }

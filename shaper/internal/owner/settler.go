@@ -3,6 +3,7 @@ package owner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -100,6 +101,12 @@ func (s *settler) store(ctx context.Context, batch []outcome) bool {
 	for _, o := range batch {
 		if f := o.finished; f != nil {
 			o.settlement.ID, o.settlement.Key, o.settlement.Fingerprint = f.Job.ID, f.Job.Key, f.Job.Fingerprint()
+			if f.Reply != nil {
+				o.settlement.Status = f.Reply.Status
+			}
+			if f.State == queue.Delivered && saysMore(f.Reply) {
+				o.settlement.Reply, _ = f.Reply.AppendBinary(nil)
+			}
 			if options.Finish != nil {
 				finished = append(finished, *f)
 			}
@@ -127,6 +134,11 @@ func (s *settler) store(ctx context.Context, batch []outcome) bool {
 		s.owner.tendDue.raise()
 	}
 	return true
+}
+
+// saysMore reports whether a reply has more to tell than its status.
+func saysMore(reply *queue.Reply) bool {
+	return len(reply.Body) > 0 || slices.ContainsFunc(reply.Headers, func(h queue.Header) bool { return h.Name == "Location" })
 }
 
 // insist repeats a step until it succeeds, and reports false when ctx ends first.

@@ -160,6 +160,16 @@ func (s *Scheduler) SaveAt() Time {
 
 // Snapshot returns the notes to save. The caller saves them and then calls Saved.
 func (s *Scheduler) Snapshot(now Time) []queue.Note {
+	s.Reserve(now)
+	notes := make([]queue.Note, len(s.saving))
+	for i, a := range s.saving {
+		notes[i] = s.encode(now, a)
+	}
+	return notes
+}
+
+// Reserve is Snapshot for a caller that has no store.
+func (s *Scheduler) Reserve(now Time) {
 	count := min(len(s.dirty), notesPerSave)
 	s.saving = append(s.saving, s.dirty[:count]...)
 	clear(s.dirty[:count])
@@ -167,17 +177,15 @@ func (s *Scheduler) Snapshot(now Time) []queue.Note {
 	if s.shared.dirty { // it never queues behind the keys, since every job needs it
 		s.saving = append(s.saving, &s.shared)
 	}
-	notes := make([]queue.Note, 0, len(s.saving))
 	for _, a := range s.saving {
 		a.dirty, a.saving = false, true
-		notes = append(notes, s.ask(now, a))
+		s.ask(now, a)
 	}
-	return notes
 }
 
-// ask settles the reservation to ask for, and returns the note that does so. Until that is saved
-// the store may hold either note, so only what both allow may be taken.
-func (s *Scheduler) ask(now Time, a *account) queue.Note {
+// ask settles the reservation to ask for. Until that is saved the store may hold either the old
+// note or the new, so only what both allow may be taken.
+func (s *Scheduler) ask(now Time, a *account) {
 	busy, span := len(s.staged) > 0, routeReservation
 	if a.flow != nil {
 		busy, span = a.flow.staged > 0, keyReservation
@@ -195,7 +203,6 @@ func (s *Scheduler) ask(now Time, a *account) queue.Note {
 		}
 		b.granted = min(b.granted, b.asked)
 	}
-	return s.encode(now, a)
 }
 
 // Saved says that the latest snapshot is in the store.
@@ -218,10 +225,12 @@ func (s *Scheduler) Saved(now Time) {
 // With whole, it returns every account's note, changed or not.
 func (s *Scheduler) Close(now Time, whole bool) []queue.Note {
 	s.SetPaused(now, true)
-	notes := []queue.Note{s.ask(now, &s.shared)}
+	s.ask(now, &s.shared)
+	notes := []queue.Note{s.encode(now, &s.shared)}
 	for _, f := range s.roll {
 		if a := &f.account; whole || a.dirty || a.saving || a.askedUntil > limit.Always {
-			notes = append(notes, s.ask(now, a))
+			s.ask(now, a)
+			notes = append(notes, s.encode(now, a))
 		}
 	}
 	return notes

@@ -12,6 +12,9 @@ const chunkSize = 1024
 // copies much, and so that a search by position or by expiry skips most of it.
 type backlog struct {
 	chunks []chunk
+	// lone backs chunks, and its stubs, while there is one job, so a queue that keeps emptying allocates nothing.
+	lone     [1]chunk
+	loneStub [1]stub
 }
 
 type chunk struct {
@@ -27,7 +30,7 @@ func (b *backlog) first() *stub { return &b.chunks[0].stubs[0] }
 
 func (b *backlog) push(job stub) {
 	if b.empty() {
-		b.chunks = append(b.chunks, chunk{lowest: job.Position, expires: Never})
+		b.chunks = append(b.lone[:0], chunk{stubs: b.loneStub[:0], lowest: job.Position, expires: Never})
 	} else if len(b.chunks[len(b.chunks)-1].stubs) >= chunkSize {
 		b.chunks = append(b.chunks, chunk{stubs: make([]stub, 0, chunkSize), lowest: job.Position, expires: Never})
 	}

@@ -100,6 +100,10 @@ func (l *lane) remove(t *Ticket) { l.back = removeNearFront(l.back, l.place(t)) 
 
 // removeNearFront deletes an element by moving those before it, which suits a queue.
 func removeNearFront(tickets []*Ticket, at int) []*Ticket {
+	if len(tickets) == 1 { // its storage is kept for the next
+		tickets[0] = nil
+		return tickets[:0]
+	}
 	copy(tickets[1:], tickets[:at])
 	tickets[0] = nil
 	return tickets[1:]
