@@ -26,7 +26,7 @@ type Settlement struct {
 
 // Settle returns the commands that apply settlements, and remember outcomes as the options say.
 func Settle(batch []Settlement, options queue.Options) []Command {
-	head := putInt([]byte{kindSettle}, options.DedupeWindow.Milliseconds(), int64(options.DedupeMaxIDs))
+	head := putInt([]byte{kindSettle}, options.DedupeWindow.Milliseconds(), int64(options.DedupeMaxIDs), options.ReplyBytes)
 	return split(head, len(batch), func(to []byte, i int) []byte {
 		s := batch[i]
 		to = append(putWord(to, s.Place), byte(slices.Index(jobStates, s.State)))
@@ -36,7 +36,7 @@ func Settle(batch []Settlement, options queue.Options) []Command {
 		case queue.DeadLettered:
 			return putLetter(to, s.Stored)
 		}
-		return putInt(to, s.Status)
+		return putText(putInt(to, s.Status), s.Reply)
 	})
 }
 
@@ -54,7 +54,7 @@ func readProgress(r *reader, at int64) queue.Progress {
 }
 
 func (s *State) settle(c *command) {
-	window, maxIDs := c.int64(), c.int()
+	window, maxIDs, replyBytes := c.int64(), c.int(), c.int64()
 	for c.more() {
 		here, r := c.here(), s.jobs.at(c.place())
 		switch state := jobStates[int(c.byte())%len(jobStates)]; state {
@@ -70,7 +70,8 @@ func (s *State) settle(c *command) {
 				s.letters.drop(l.Record)
 			}
 		default:
-			if status := c.int(); r != nil && !c.bad {
+			if status, reply := c.int(), c.bytes(); r != nil && !c.bad {
+				s.replies.keep(here, r.id, reply)
 				s.remember(here, r, outcome{r.value.fingerprint, s.Now + window, uint16(status), state == queue.Delivered})
 				s.finish(r)
 			}
@@ -78,6 +79,7 @@ func (s *State) settle(c *command) {
 	}
 	s.forget(&s.chosen, maxIDs)
 	s.forget(&s.made, maxIDs)
+	s.forgetReplies(replyBytes)
 }
 
 func (s *State) finish(r *row[job]) {
@@ -134,7 +136,7 @@ func (s *State) Lookup(id string, now time.Time) (queue.Found, bool) {
 	case o == nil:
 		return queue.Found{}, false
 	case o.value.delivered:
-		return queue.Found{State: queue.Delivered, Status: int(o.value.status)}, true
+		return queue.Found{State: queue.Delivered, Status: int(o.value.status), Reply: s.replies.of(o.place)}, true
 	}
 	return queue.Found{State: queue.Cancelled}, true
 }

@@ -9,7 +9,7 @@ import (
 
 // Encode returns the whole state, for Decode.
 func (s *State) Encode() []byte {
-	to := make([]byte, 0, 4096+26*s.jobs.live+32*(s.chosen.live+s.made.live)+128*s.letters.live)
+	to := make([]byte, 0, 4096+26*s.jobs.live+32*(s.chosen.live+s.made.live)+128*s.letters.live+int(s.replies.bytes))
 	to = putFlag(putInt(appendVersion(to), s.Birth, s.Next, s.Now, s.Bytes, s.Wakes, s.Behind, s.swept, s.letters.swept), s.Pressed)
 	to = append(to, Snapshotted(s.Snapshot)[1:]...)
 	l := s.Lease
@@ -28,6 +28,7 @@ func (s *State) Encode() []byte {
 			return putFlag(putInt(putWord(to, o.fingerprint), o.until-s.Now, int64(o.status)), o.delivered)
 		})
 	}
+	to = putTable(to, &s.replies.table, func(to []byte, reply *string) []byte { return putText(to, *reply) })
 	to = putTable(to, &s.letters.table, func(to []byte, l *Letter) []byte { return putInt(putLetter(to, l), l.at) })
 
 	to = putMap(to, s.progress, func(to []byte, place Place, p queue.Progress) []byte {
@@ -82,6 +83,7 @@ func Decode(data []byte) (*State, error) {
 			t.add(place, id, outcome{r.word(), s.Now + r.int64(), uint16(r.int()), r.flag()})
 		})
 	}
+	readTable(r, func(place Place, id uint64) { s.replies.keep(place, id, r.bytes()) })
 	readTable(r, func(place Place, _ uint64) { s.letters.store(place, readLetter(r), r.int64()) })
 
 	readMap(r, s.progress, func() (Place, queue.Progress) { return r.place(), readProgress(r, r.int64()) })

@@ -37,9 +37,12 @@ func randomCommands(random *rand.Rand, s *State) []Command {
 	inbox := Inbox{"topic", random.Int32N(2)}
 	_, swept := s.Dropped(2)
 	settle := Settle([]Settlement{{
-		&queue.Settlement{State: jobStates[random.IntN(4)], Status: 200 + random.IntN(5), Progress: queue.Progress{Attempts: random.IntN(9)}},
+		&queue.Settlement{
+			State: jobStates[random.IntN(4)], Status: 200 + random.IntN(5),
+			Reply: []byte(pick("", "yes", "no")), Progress: queue.Progress{Attempts: random.IntN(9)},
+		},
 		someJob, &letter,
-	}}, queue.Options{DedupeWindow: 20 * time.Second, DedupeMaxIDs: 3})
+	}}, queue.Options{DedupeWindow: 20 * time.Second, DedupeMaxIDs: 3, ReplyBytes: 100})
 	all := [][]Command{
 		Admit([]queue.Submission{{Job: job}}, []string{id}, nil, bounds),
 		Admit([]queue.Submission{{Job: named, Replay: s.Position(someLetter)}}, []string{id}, []Place{someLetter}, bounds),

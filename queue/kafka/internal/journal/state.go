@@ -21,7 +21,7 @@ const (
 	sweepEvery = 10 * time.Second
 )
 
-// State is all that the journal says about a route. It holds no bodies, only their places.
+// State is all that the journal says about a route. Of jobs and letters it holds only the places.
 // It is not safe for concurrent use, except by methods that only read it.
 type State struct {
 	// Birth is the time of the journal's first frame, which tells it from an earlier journal that was deleted.
@@ -46,6 +46,7 @@ type State struct {
 	jobBytes int64
 	// The outcomes of ids that producers chose, and of those that the store made.
 	chosen, made table[outcome]
+	replies      replies
 	letters      letterIndex
 	cursors      map[Inbox]int64
 	board        notes
@@ -105,6 +106,7 @@ func (s *State) Fold(offset, at int64, frame []byte) (Stamp, []Result, error) {
 	s.letters.tidy()
 	s.forget(&s.chosen, math.MaxInt)
 	s.forget(&s.made, math.MaxInt)
+	s.forgetReplies(math.MaxInt64)
 	return stamp, results, nil
 }
 
