@@ -65,7 +65,7 @@ func TestEachMistakeGivesOneClearFault(t *testing.T) {
 		{minimal + "backpressure: {threshold_percent: 0.85}", "from 1 to 100"},
 		{minimal + "source_topic: orders", "needs `queue_backend: kafka`"},
 		{kafka + "max_job_bytes: 20MB", "on Kafka"},
-		{kafka + "dead_letter_queue: {routing_key: dlq}\nroutes: [{name: a}, {name: b}]", "holds the dead letters of route a"},
+		{kafka + "dead_letter_queue: {routing_key: shaper.a.journal}\nroutes: [{name: a}, {name: b}]", "holds the journal of route a"},
 		{kafka + "routes: [{name: a, dead_letter_queue: {routing_key: shaper.b.jobs}}, {name: b}]", "holds the jobs of route b"},
 		{kafka + "kafka: {brokers: [nowhere]}", ":4: kafka.brokers"},
 		{minimal + "keys_file: missing.yaml", "missing.yaml\": cannot be read"},

@@ -137,9 +137,7 @@ func (c *Config) kafkaFaults() []route.Faults {
 		faults[i].Require(r.MaxJobBytes <= kafka.MaxJobBytes || c.Backend != KafkaBackend, "max_job_bytes", r.MaxJobBytes,
 			fmt.Sprintf("must be at most %v on Kafka", route.Bytes(kafka.MaxJobBytes)))
 		uses[fold(c.Kafka.Prefix+"."+r.Name+".jobs")] = "the jobs of route " + r.Name
-		if r.DeadLetterQueue.RoutingKey == "" {
-			uses[fold(c.Kafka.Prefix+"."+r.Name+".dlq")] = "the dead letters of route " + r.Name
-		}
+		uses[fold(c.Kafka.Prefix+"."+r.Name+".journal")] = "the journal of route " + r.Name
 		if r.SourceTopic != "" && uses[fold(r.SourceTopic)] == "" {
 			uses[fold(r.SourceTopic)] = "the jobs of route " + r.Name
 		}
@@ -147,12 +145,8 @@ func (c *Config) kafkaFaults() []route.Faults {
 	for i := range c.Routes {
 		r := &c.Routes[i]
 		if topic := r.DeadLetterQueue.RoutingKey; topic != "" && c.Backend == KafkaBackend {
-			if use, taken := uses[fold(topic)]; taken {
-				faults[i].Require(false, "dead_letter_queue.routing_key", topic,
-					"this topic holds "+use+"; on Kafka each route needs a dead-letter topic of its own")
-			} else {
-				uses[fold(topic)] = "the dead letters of route " + r.Name
-			}
+			use, taken := uses[fold(topic)]
+			faults[i].Require(!taken, "dead_letter_queue.routing_key", topic, "this topic holds "+use)
 		}
 	}
 	return faults
