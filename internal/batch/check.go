@@ -70,6 +70,7 @@ func (s *session) check(ctx context.Context, visit func(task, *queue.Job)) (err 
 	var ids idIndex
 	defer ids.close()
 	var bad faults
+	var earlier Tally
 	total := 0
 	for ; err == nil; total++ {
 		t, job, readErr := s.read(total)
@@ -82,7 +83,7 @@ func (s *session) check(ctx context.Context, visit func(task, *queue.Job)) (err 
 		case t.id != "":
 			err = errors.Join(err, ids.add(t))
 		}
-		if readErr == nil && visit != nil && !t.was.finished() {
+		if earlier.add(t.was); readErr == nil && visit != nil && !t.was.finished() {
 			visit(t, new(job))
 		}
 	}
@@ -101,7 +102,8 @@ func (s *session) check(ctx context.Context, visit func(task, *queue.Job)) (err 
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.input.name, err)
 	}
-	s.summary.Total = total - 1
+	// The ledger may also count failed rows that the file no longer has.
+	s.summary = Summary{Total: total - 1, Tally: earlier, Earlier: earlier.Done()}
 	return nil
 }
 
@@ -122,7 +124,7 @@ func (f *faults) err() error {
 	case 0:
 		return nil
 	case 1:
-		return fmt.Errorf("%w\nNothing was sent.", f.first[0]) //nolint:revive,staticcheck // a paragraph for a person
+		return fmt.Errorf("%w (nothing was sent)", f.first[0])
 	}
 	lines := []string{fmt.Sprintf("%d rows are bad, so nothing was sent:", f.count)}
 	for _, fault := range f.first {

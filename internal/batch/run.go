@@ -115,7 +115,7 @@ func (r *runner) run(ctx context.Context, target *Target) error {
 	var working sync.WaitGroup
 	working.Go(func() { _ = engine.Run(ctx) }) // fails only when called twice
 	working.Go(func() { r.offerAll(ctx, offers) })
-	stopWatching := r.watch(ctx, r.abort, r.explain)
+	stopWatching := r.watch(ctx, r.abort, explainRun(r.route))
 
 	err = r.feed(ctx, r.window, func(t task, job *queue.Job) error {
 		if t.was == sending && r.config.Delivery == route.AtMostOnce {
@@ -224,29 +224,4 @@ func (r *runner) noteSending(ids map[string]bool) error {
 		r.abort(err)
 	}
 	return err
-}
-
-func (r *runner) explain(ctx context.Context, p *Progress) {
-	status, err := r.route.Status(ctx)
-	if err != nil || status.Depth == 0 {
-		return
-	}
-	if p.Rate == 0 && p.Total >= 0 && status.Pace > 0 {
-		p.Left = seconds(float64(p.Total-p.Done()) / status.Pace)
-	}
-	p.Detail = status.LastError
-	switch held := status.HeldBy; {
-	case status.ThrottledMillis > 0:
-		p.Hold, p.Detail = "throttled by the partner", fmt.Sprint("going on in ", time.Duration(status.ThrottledMillis+999)/1000*time.Second)
-	case status.BreakerOpen:
-		p.Hold = "the partner is failing; holding the rows and probing"
-	case status.LastError != "" && (held == route.HoldBackoff || p.Rate == 0):
-		p.Hold = "waiting to try again"
-	case status.InFlight == status.Depth && status.OldestMillis == 0 && p.Rate == 0:
-		p.Hold = "waiting for replies"
-	case held == route.HoldAdaptive:
-		p.Hold, p.Detail = "slowed after throttling", fmt.Sprintf("at most %.3g/s", status.Pace)
-	case held != route.HoldNone && held != "rate" && held != route.HoldNoOwner:
-		p.Hold = "held by " + string(held)
-	}
 }

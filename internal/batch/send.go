@@ -3,7 +3,6 @@ package batch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +17,6 @@ const (
 	sendBytes = 2 * client.ChunkBytes
 	// sendGrace is how long a stop waits for answers, without which accepted rows would be sent again.
 	sendGrace = 2 * time.Second
-	// askEvery is how often the shaper is asked for the route's status.
-	askEvery = time.Second
 )
 
 // Server is where Send sends a batch.
@@ -71,7 +68,7 @@ func (s *session) send(ctx context.Context, server *Server) error {
 		abandon()
 	}
 	producer, w := server.Client.Producer(server.Route), newWindow(sendRows, sendBytes)
-	stopWatching := s.watch(ctx, abort, server.explainer())
+	stopWatching := s.watch(ctx, abort, explainSend(server))
 
 	err := s.feed(ctx, w, func(t task, job *queue.Job) error {
 		return producer.Add(ctx, *job, func(receipt client.Receipt, err error) {
@@ -98,31 +95,4 @@ func (s *session) answered(t task, receipt *client.Receipt) outcome {
 		return outcome{t, sent, Result{State: "accepted"}}
 	}
 	return t.failure(string(receipt.Reason), receipt.Detail)
-}
-
-// explainer asks the shaper, now and then, whether anything holds the batch back.
-func (server *Server) explainer() func(context.Context, *Progress) {
-	var last Progress
-	asked, done := time.Now(), -1
-	return func(ctx context.Context, p *Progress) {
-		if time.Since(asked) >= askEvery {
-			ctx, cancel := context.WithTimeout(ctx, askEvery)
-			defer cancel()
-			status, err := server.Client.Route(ctx, server.Route)
-			last.Hold, last.Detail = "", fmt.Sprintf("%d of %d queued", status.Depth, status.MaxQueueDepth)
-			switch {
-			case errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrUnavailable):
-				last.Hold, last.Detail = "the shaper is away", err.Error()
-			case err != nil || p.Done() != done && !status.Backpressure:
-			case status.Paused:
-				last.Hold = "the route is paused"
-			case status.BreakerOpen:
-				last.Hold, last.Detail = "the route's partner is failing", status.LastError
-			case status.Depth > 0:
-				last.Hold = "waiting for room in the queue"
-			}
-			asked, done = time.Now(), p.Done()
-		}
-		p.Hold, p.Detail = last.Hold, last.Detail
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // sampleLines is how many lines are looked at for the format, the separator and the header.
@@ -27,12 +28,23 @@ type layout struct {
 }
 
 func (l *layout) rank() (rank int) {
-	for _, good := range []bool{l.named, l.header.width() > 1, l.even} {
+	// Any file reads evenly as one column, by a separator that it lacks. So that needs every
+	// separator's consent, and the one that objects is chosen, to report the rows.
+	wide := l.header.width() > 1
+	for _, good := range []bool{l.named, wide, l.even == (wide || l.named)} {
 		if rank *= 2; good {
 			rank++
 		}
 	}
 	return rank
+}
+
+// compareLayouts puts the likelier first. Below one header, a cell with a column's name is a value.
+func compareLayouts(a, b *layout) int {
+	if a.named && b.named && a.header.line != b.header.line {
+		return a.header.line - b.header.line
+	}
+	return b.rank() - a.rank()
 }
 
 // findLayout tries each separator, unless one is given. It returns nil for a blank file.
@@ -52,7 +64,7 @@ func findLayout(lines *lines, separator string, headerLine int, wanted []string)
 		}
 	}
 	slices.SortStableFunc(found, func(a, b *layout) int {
-		return cmp.Or(b.rank()-a.rank(), b.header.width()-a.header.width())
+		return cmp.Or(compareLayouts(a, b), b.header.width()-a.header.width())
 	})
 	switch {
 	case lines.err != nil && !errors.Is(lines.err, io.EOF):
@@ -65,7 +77,7 @@ func findLayout(lines *lines, separator string, headerLine int, wanted []string)
 		return nil, nil
 	}
 	best := found[0]
-	if len(found) > 1 && found[1].rank() == best.rank() && best.header.width() > 1 && best.even {
+	if len(found) > 1 && compareLayouts(best, found[1]) == 0 && best.header.width() > 1 && best.even {
 		return nil, fmt.Errorf("line %d: the separator could be %q or %q; say which with --separator", best.header.line, best.separator, found[1].separator)
 	}
 	if i := slices.IndexFunc(best.header.cells, dataLike.MatchString); i >= 0 && headerLine == 0 && !best.named {
@@ -85,7 +97,7 @@ func tryLayout(lines *lines, count int, separator string, headerLine int, wanted
 	at := slices.IndexFunc(records, hasWanted)
 	if headerLine > 0 {
 		at = slices.IndexFunc(records, func(r record) bool { return r.line == headerLine && r.width() > 0 })
-	} else if at < 0 {
+	} else if at < 0 || slices.ContainsFunc(records[:at], func(r record) bool { return r.width() >= max(2, records[at].width()) }) {
 		at = belowTitle(records)
 	}
 	if at < 0 {
@@ -99,7 +111,7 @@ func tryLayout(lines *lines, count int, separator string, headerLine int, wanted
 }
 
 // belowTitle finds the header where no column's name is known. Rows above the widest are a title
-// only if they are much narrower and are set apart, by a blank row or by a spreadsheet's empty
+// only if they are much narrower and are set apart: by a blank row, a # or a spreadsheet's empty
 // cells. Otherwise the first row is the header, and rows that do not fit it are reported.
 func belowTitle(records []record) int {
 	first := slices.IndexFunc(records, func(r record) bool { return r.width() > 0 })
@@ -117,7 +129,8 @@ func belowTitle(records []record) int {
 		return first
 	}
 	for _, above := range records[first:widest] {
-		apart := records[widest-1].width() == 0 || above.width() == 0 || len(above.cells) >= header.width()
+		apart := records[widest-1].width() == 0 || above.width() == 0 || len(above.cells) >= header.width() ||
+			strings.HasPrefix(above.cells[0], "#")
 		if !apart || 2*above.width() > header.width() {
 			return first
 		}

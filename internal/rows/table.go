@@ -90,10 +90,23 @@ func (t *table) next() (record, error) {
 				len(r.cells), len(t.names), t.headerLine, t.separator)}
 		case len(t.names) > 1 && slices.EqualFunc(r.cells[:width], t.names, sameName):
 			// The header again, where files were joined.
+		case t.isTotal(&r):
+			return r, &Fault{r.line, errors.New("looks like a row of totals; remove it or, if it is data, move it up")}
 		default:
 			return r, nil
 		}
 	}
+}
+
+// isTotal reports whether a row is the last, has gaps and is labelled as a sum.
+func (t *table) isTotal(r *record) bool {
+	isBlank := func(text string) bool { return strings.Trim(text, " "+t.separator) == "" }
+	label := strings.Trim(r.cells[0], " :")
+	if !strings.EqualFold(label, "total") && !strings.EqualFold(label, "totals") && !strings.EqualFold(label, "grand total") {
+		return false
+	}
+	return slices.ContainsFunc(r.cells[:len(t.names)], isBlank) &&
+		!slices.ContainsFunc(t.lines.peek(sampleLines), func(line string) bool { return !isBlank(line) })
 }
 
 func sameName(a, b string) bool { return strings.EqualFold(strings.TrimSpace(a), strings.TrimSpace(b)) }

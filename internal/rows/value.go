@@ -37,6 +37,8 @@ func (b *blank) appendValue(to []byte, value string, numbers notation) ([]byte, 
 		return nil, errors.New("is empty, so the path would name something else")
 	case b.place == inPath && strings.Trim(trimmed, "./\\") == "":
 		return nil, fmt.Errorf("is %.20q, so the path would name something else", value)
+	case b.place == inPath && trimmed != value:
+		return nil, fmt.Errorf("is %.40q, whose outer spaces would be part of the path; remove them", value)
 	case b.place == inPath:
 		return append(to, strings.ReplaceAll(escape(value), "%40", "@")...), nil
 	case b.place == inQuery && trimmed == "" && !b.optional:
