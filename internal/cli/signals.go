@@ -8,7 +8,12 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 )
+
+// echoSpan is how soon a signal is only the first one again: timeout(1) and some wrappers send it
+// both to the process and to its group.
+const echoSpan = 100 * time.Millisecond
 
 // untilSignalled returns a context that the first interrupt ends. The second ends the process.
 func untilSignalled(stderr io.Writer) (ctx context.Context, release func()) {
@@ -19,9 +24,12 @@ func untilSignalled(stderr io.Writer) (ctx context.Context, release func()) {
 	watching.Go(func() {
 		<-signals
 		cancel()
-		if second, ok := <-signals; ok {
-			fmt.Fprintln(stderr, "a second signal: exiting now")
-			os.Exit(128 + int(second.(syscall.Signal)))
+		first := time.Now()
+		for second := range signals {
+			if time.Since(first) > echoSpan {
+				fmt.Fprintln(stderr, "a second signal: exiting now")
+				os.Exit(128 + int(second.(syscall.Signal)))
+			}
 		}
 	})
 	return ctx, func() {

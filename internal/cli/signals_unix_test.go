@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/egressshaper/egress-shaper/internal/child"
 	"github.com/egressshaper/egress-shaper/internal/nodetest"
@@ -70,6 +71,7 @@ func TestAStopIsBounded(t *testing.T) {
 		for range test.signals {
 			n.Signal(syscall.SIGTERM)
 			await(t, n.Output, "stopping")
+			time.Sleep(2 * echoSpan)
 			if answer, err := n.Do(http.MethodGet, "/readyz", ""); err == nil && answer.Status != http.StatusServiceUnavailable {
 				t.Errorf("while stopping, /readyz gave %d", answer.Status)
 			}
