@@ -100,7 +100,7 @@ func (b *batch) read() *client.Error {
 		}
 		var refusal *shaper.Receipt
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, errOverLimit):
 			refusal = new(b.request.route.Reject(tooLarge(b.request.route.Config())))

@@ -29,7 +29,10 @@ func TestUnknownPathsAndMethodsAreProblems(t *testing.T) {
 }
 
 func TestJobStateWaitAndCancel(t *testing.T) {
-	w := start(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusCreated) }, nil)
+	w := start(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusCreated)
+		_, _ = io.WriteString(w, "made")
+	}, nil)
 	w.do("POST", crm+"/pause", "").want(200, `"paused":true`)
 	w.do("POST", jobs, "{\"id\":\"a/b\"}\n{\"id\":\"..\"}", ndjson).want(200)
 	w.do("GET", jobs+"/a%2Fb?wait=20ms", "").want(200, `"state":"queued"`)
@@ -38,7 +41,7 @@ func TestJobStateWaitAndCancel(t *testing.T) {
 		t.Errorf("status %+v", status)
 	}
 	w.do("POST", crm+"/resume", "").want(200, `"paused":false`)
-	w.do("GET", jobs+"/a%2Fb?wait=1m", "").want(200, `"state":"delivered"`, `"status":201`)
+	w.do("GET", jobs+"/a%2Fb?wait=1m", "").want(200, `"state":"delivered"`, `"status":201`, `"body":"made"`)
 	w.do("DELETE", jobs+"/a%2Fb", "").want(409, `"state":"delivered"`)
 	w.do("GET", jobs+"/absent", "").want(404)
 	w.do("DELETE", jobs+"/absent", "").want(404)

@@ -94,7 +94,7 @@ func (s *Server) delay(r *request, c *call) error {
 
 func callProblem(header http.Header, err error, wait time.Duration) error {
 	if late, ok := errors.AsType[*shaper.WaitError](err); ok {
-		p := problem(client.ErrWaitTooLong, "the call cannot be served within its wait of %v, which %s sets", wait, client.HeaderMaxWait)
+		p := problem(client.ErrWaitTooLong, "the call cannot be served within its wait of %v, which %s sets", wait.Round(10*time.Millisecond), client.HeaderMaxWait)
 		p.RetryAfter = max(1, int(math.Ceil(late.Wait.Seconds())))
 		return p
 	}

@@ -60,7 +60,7 @@ func TestProxyChangesNothing(t *testing.T) {
 			want(302, "<html>\xff").with("Set-Cookie: a=1|b=2", "Location: /elsewhere", "Content-Encoding: gzip", "Content-Type: ", "Content-Length: 7",
 			"X-RateLimit-Remaining: 7", "X-RateLimit-Limit: ", "Shaper-Error: ", "Shaper-Forwarded: ", "X-Hop: ")
 		got := w.partner.Arrivals(t, 1)[0]
-		if got.Method != "PATCH" || got.Body != "\x00body" {
+		if got.Method != http.MethodPatch || got.Body != "\x00body" {
 			t.Errorf("the partner got %+v", got)
 		}
 		wantHeaders(t, got.Header, "Authorization: Bearer theirs", "X-Many: 1|2", "Idempotency-Key: ", "Content-Type: ", "Accept-Encoding: ")
@@ -198,6 +198,6 @@ func TestDelayAndTTLApplyToCalls(t *testing.T) {
 		if took := time.Since(began); took < 300*time.Millisecond {
 			t.Errorf("the call took only %v", took)
 		}
-		w.do("GET", "/proxy/crm/a", "", "Shaper-Max-Wait: 1h", "Shaper-TTL: 1m").want(429, "1m0s")
+		w.do("GET", "/proxy/crm/a", "", "Shaper-Max-Wait: 1h", "Shaper-TTL: 1m").want(429, "wait_too_long")
 	})
 }

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -91,7 +92,7 @@ func TestAsyncStoresTheRequestAsItIs(t *testing.T) {
 	w.do("PUT", "/async/crm/a%2Fb//c/./d?q=%20&q=+;x", body, token, "Content-Type: x/y", "X-Many: 1", "X-Many: 2", "Idempotency-Key: k1",
 		"Shaper-Key: tenant", "Shaper-Other: 1", "Connection: X-Hop", "X-Hop: 1", "Keep-Alive: 5", "Traceparent: 00-1-2-01").want(202, `"id":"k1"`)
 	got := w.partner.Arrivals(t, 1)[0]
-	if got.Method != "PUT" || got.URI != "/v2/a%2Fb//c/./d?q=%20&q=+;x" || got.Body != body {
+	if got.Method != http.MethodPut || got.URI != "/v2/a%2Fb//c/./d?q=%20&q=+;x" || got.Body != body {
 		t.Errorf("the partner got %+v", got)
 	}
 	wantHeaders(t, got.Header, "Content-Type: x/y", "X-Many: 1|2", "Idempotency-Key: k1", "Traceparent: 00-1-2-01",

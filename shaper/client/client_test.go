@@ -130,7 +130,7 @@ func TestTransport(t *testing.T) {
 	through := &http.Client{Transport: must(w.Transport("crm", w.partner.URL+"/v2/"))}
 	request := must(http.NewRequest(http.MethodPut, w.partner.URL+"/v2/a%2Fb//c?q=%20", strings.NewReader("body")))
 	request.Header.Set("Authorization", "Bearer theirs")
-	response := must(through.Do(request))
+	response := must(through.Do(request)) //nolint:bodyclose // closed below
 	response.Body.Close()
 	got := w.partner.Arrivals(t, 1)[0]
 	if got.URI != "/v2/a%2Fb//c?q=%20" || got.Body != "body" || got.Header.Get("Authorization") != "Bearer theirs" ||
@@ -138,7 +138,7 @@ func TestTransport(t *testing.T) {
 		t.Errorf("the partner got %+v", got)
 	}
 	for path, want := range map[string]error{"/v2/bad": nil, "/v2/%2e%2e": client.ErrInvalid} {
-		response := must(through.Get(w.partner.URL + path))
+		response := must(through.Get(w.partner.URL + path)) //nolint:bodyclose // closed below
 		check(t, client.Refusal(response), want)
 		response.Body.Close()
 	}

@@ -55,7 +55,10 @@ func ExampleClient_Transport() {
 
 	c := must(client.New(server, client.Options{}))
 	paced := &http.Client{Transport: must(c.Transport("crm", partner))}
-	response := must(paced.Get(partner + "/contacts/7"))
+	response, err := paced.Get(partner + "/contacts/7")
+	if err != nil {
+		panic(err)
+	}
 	defer response.Body.Close()
 	if err := client.Refusal(response); err != nil {
 		panic(err)

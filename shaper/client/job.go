@@ -113,6 +113,7 @@ func (c *Client) Wait(ctx context.Context, route, id string) (JobStatus, error) 
 		if err != nil || status.State != Queued {
 			return status, err
 		}
+		time.Sleep(100 * time.Millisecond) // a node that is stopping answers at once
 	}
 }
 
