@@ -22,7 +22,7 @@ var eighths = []rune(" ▁▂▃▄▅▆▇█")
 // drawSeries draws load in, load out on the same scale, and depth.
 func drawSeries(to *strings.Builder, report *simulate.Report) {
 	series, step := &report.Series, time.Duration(report.Series.Step)
-	unit, per := unitFor(report.RatePerSecond)
+	unit, per := unitOfRate(report)
 	in, out := scaled(series.In, per/step.Seconds()), scaled(series.Out, per/step.Seconds())
 	rate := report.RatePerSecond * per
 	top := max(slices.Max(in), slices.Max(out), rate)
@@ -78,14 +78,22 @@ func scaled(counts []int, by float64) []float64 {
 	return values
 }
 
+// unitOfRate returns the unit that the route's rate is written in, or the next above.
+func unitOfRate(report *simulate.Report) (name string, seconds float64) {
+	if period := time.Duration(report.Outcome.Fullest[0].Length); period >= time.Minute {
+		return unitFor(1 / period.Seconds())
+	}
+	return unitFor(report.RatePerSecond)
+}
+
 // unitFor returns the shortest unit in which a rate is at least one, and its seconds.
 func unitFor(perSecond float64) (name string, seconds float64) {
 	switch {
 	case perSecond >= 1:
 		return "s", 1
-	case perSecond*60 >= 1:
+	case perSecond >= 1.0/60:
 		return "min", 60
-	case perSecond*3600 >= 1:
+	case perSecond >= 1.0/3600:
 		return "h", 3600
 	}
 	return "day", 86400

@@ -49,7 +49,7 @@ func describeLoad(report *simulate.Report) string {
 	if load.Length == 0 {
 		return text + ", at one instant."
 	}
-	unit, per := unitFor(report.RatePerSecond)
+	unit, per := unitOfRate(report)
 	return fmt.Sprintf("%s in %s: a mean of %s/%s, and %d in the busiest second.",
 		text, brief(load.Length), figure(load.MeanPerSecond*per), unit, load.BusiestSecond)
 }

@@ -78,7 +78,7 @@ routes:
 	saveArrivals(t, "torn.gz", packed.Bytes()[:packed.Len()-12])
 	expect(t, Shaper(), "simulate --rate 1/s torn.log", 1, "torn.log line 2: ", "--skip-bad")
 	unwrapped(t, "--rate 1/s --skip-bad torn.log", "1 arrival,", "Bad lines skipped: 1")
-	expect(t, Shaper(), "simulate --rate 1/s --skip-bad torn.gz", 1, "read torn.gz: unexpected EOF")
+	expect(t, Shaper(), "simulate --rate 1/s --skip-bad torn.gz", 1, "torn.gz cannot be read: unexpected EOF")
 	expect(t, Shaper(), "simulate -c shaper.yaml -r llm", 1, "refuses every arrival: cost", "--cost")
 	for flags, want := range map[string]string{
 		"":                                  "give --rate",

@@ -104,7 +104,7 @@ func (j *jsonLines) split(line []byte) error {
 	if _, err := d.ReadToken(); err != nil {
 		return err
 	}
-	if rest := line[d.InputOffset():]; len(rest) > 0 {
+	if rest := line[d.InputOffset():]; len(rest) > 0 && string(rest) != "," {
 		return fmt.Errorf("%.20q follows the object", rest)
 	}
 	return nil

@@ -24,7 +24,7 @@ type Overload struct {
 
 // overload compares the mean load that passes the door with each limit on what leaves.
 func (s *simulation) overload() *Overload {
-	if s.length == 0 {
+	if s.length == 0 || len(s.passed) < 2 {
 		return nil
 	}
 	var worst *Overload

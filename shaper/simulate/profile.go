@@ -63,9 +63,6 @@ func (p Profile) Traffic(config route.Config) (*Traffic, error) {
 		start: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), length: p.Length,
 		arrivals: make([]arrival, 0, int(total)+1), keys: []string{""},
 	}
-	for key := range min(p.Keys, int(total)+1) {
-		t.keys = append(t.keys, "key-"+strconv.Itoa(key+1))
-	}
 	var from time.Duration
 	var before float64 // arrivals due in earlier phases, with the fraction of one
 	for _, phase := range phases {
@@ -79,6 +76,9 @@ func (p Profile) Traffic(config route.Config) (*Traffic, error) {
 			t.arrivals = append(t.arrivals, a)
 		}
 		from, before = from+phase.length, until
+	}
+	for key := range min(p.Keys, len(t.arrivals)) {
+		t.keys = append(t.keys, "key-"+strconv.Itoa(key+1))
 	}
 	t.notes = []string{fmt.Sprintf("The load is an even %v, and %v times that for %v from %v.", p.Steady, p.BurstFactor, p.BurstLength, begins)}
 	if p.BurstFactor == 1 {

@@ -76,7 +76,7 @@ func (r *Reader) Read(name string, from io.Reader) error {
 	for ; lines.Scan(); number++ {
 		// Files joined end to end keep a byte order mark each.
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF")))
-		if len(line) == 0 || line[0] == '#' {
+		if len(line) == 0 || line[0] == '#' || bytes.HasPrefix(line, []byte("//")) {
 			continue
 		}
 		if len(r.arrivals) == MaxArrivals || uint64(r.requests.Len()) > math.MaxUint32 {
@@ -97,7 +97,7 @@ func (r *Reader) Read(name string, from io.Reader) error {
 	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
 		return fmt.Errorf("%s line %d: is over %d MB long", name, number, MaxLine>>20)
 	} else if err != nil {
-		return fmt.Errorf("read %s: %w", name, err)
+		return fmt.Errorf("%s cannot be read: %w", name, err)
 	}
 	return nil
 }
@@ -136,6 +136,9 @@ func (r *Reader) add(e *entry, where place) error {
 	// Only a limit's match looks at these, and never at the query.
 	path, _, _ := bytes.Cut(e.path, []byte("?"))
 	method, path := e.method[:min(len(e.method), math.MaxUint8)], path[:min(len(path), queue.MaxPathBytes)]
+	if n := len(r.arrivals); n == cap(r.arrivals) {
+		r.arrivals = slices.Grow(r.arrivals, min(n, MaxArrivals-n)) // append would copy them four times over
+	}
 	r.arrivals = append(r.arrivals, arrival{
 		at: e.at, whole: e.whole, cost: cmp.Or(e.cost, r.Cost), priority: e.priority, key: key, order: uint32(len(r.arrivals)),
 		request: uint32(r.requests.Len()), method: uint8(len(method)), path: uint16(len(path)),

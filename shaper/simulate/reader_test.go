@@ -105,7 +105,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"BOM":           "\uFEFF" + clean,
 			"joined BOMs":   strings.ReplaceAll(clean, "\n", "\n\uFEFF"),
 			"UTF-16":        must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)),
-			"blank lines":   "\n# a comment\n" + strings.ReplaceAll(clean, "\n", " \n\t\n  "),
+			"blank lines":   "\n# a comment\n// another\n" + strings.ReplaceAll(clean, "\n", " \n\t\n  "),
+			"commas":        strings.ReplaceAll(clean, "}\n", "},\n"),
 			"no last break": strings.TrimSpace(clean),
 			"unsorted":      strings.Join(lines, ""),
 		} {

@@ -15,7 +15,7 @@ type Series struct {
 	Depth []int `json:"depth"`
 }
 
-// series sums up a run that was traced.
+// series sums up a run that kept its history.
 func (r *run) series() Series {
 	end := max(r.now, r.arrivals[len(r.arrivals)-1].at)
 	step := roundTime(end/MaxSteps + 1)

@@ -51,7 +51,9 @@ func Run(ctx context.Context, config route.Config, traffic *Traffic, replyTime t
 			variant, own := config, algorithm == config.Algorithm
 			variant.Algorithm = algorithm
 			r := newRun(d, variant, variant.Bounds(), replyTime)
-			r.store.traced = own
+			if own {
+				r.store.history = make([]level, 0, 2*len(d.passed)+1)
+			}
 			if err := r.play(ctx); err != nil {
 				return err
 			}

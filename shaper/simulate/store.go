@@ -27,8 +27,7 @@ type store struct {
 
 	verdicts      [queue.Gone]int
 	peak, keyPeak int
-	// traced has each change of depth kept in history.
-	traced  bool
+	// history, unless nil, keeps each change of depth.
 	history []level
 }
 
@@ -87,7 +86,7 @@ func (s *store) change(at time.Duration, by int) {
 		s.pressedFor += at - s.pressedAt
 	}
 	s.pressed, s.pressedAt = s.bounds.Pressed(s.pressed, s.depth), at
-	if s.traced {
+	if s.history != nil {
 		s.history = append(s.history, level{at, s.depth})
 	}
 }
