@@ -13,7 +13,9 @@ for platform in $platforms; do
 	name=shaper_${version}_${os}_$arch
 	mkdir -p "dist/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags '-s -w' -o "dist/$name/" ./cmd/...
-	git ls-files README.md CHANGELOG.md 'LICENSE*' configs deploy docs | tar -cf - -T - | tar -xf - -C "dist/$name"
+	for extra in README.md CHANGELOG.md LICENSE configs deploy docs; do
+		[ ! -e $extra ] || cp -R $extra "dist/$name"
+	done
 	if [ "$os" = windows ]; then
 		(cd dist && zip -qr "$name.zip" "$name")
 	else
