@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"syscall"
-	"time"
 
 	"github.com/egressshaper/egress-shaper/internal/child"
 	"github.com/egressshaper/egress-shaper/internal/nodetest"
@@ -29,9 +28,6 @@ func (t *trial) takeOver(signal syscall.Signal) ([]float64, error) {
 		standby, err := t.startNode()
 		if err != nil {
 			return nil, err
-		}
-		if t.contender == "kafka" {
-			time.Sleep(4 * time.Second) // the group rebalances, which is not what is being timed
 		}
 		if owner, err = nodetest.Owner(route, owner, standby); err != nil {
 			return nil, err

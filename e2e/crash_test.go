@@ -103,7 +103,7 @@ func TestADailyQuotaSurvivesACrash(t *testing.T) {
 		n := d.serve()
 		d.submit(n, jobs(400, "/job/%d"))
 		d.awaitArrivals(100)
-		n = d.crash(n)
+		d.crash(n)
 		d.awaitArrivals(297) // a crash wastes 1% at most
 		time.Sleep(time.Second)
 		if sent := d.partner.Count(); sent > 300 {
