@@ -57,6 +57,7 @@ type Options struct {
 type Engine struct {
 	options Options
 	routes  atomic.Pointer[routeTable]
+	orphans atomic.Pointer[orphanSearch]
 	events  hub
 	// reloaded asks Run to look for routes that are stored and not configured.
 	reloaded signal

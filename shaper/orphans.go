@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/egressshaper/egress-shaper/dlq"
 	"github.com/egressshaper/egress-shaper/queue"
@@ -19,13 +20,35 @@ type Orphan struct {
 	DeadLetters int    `json:"dead_letters"`
 }
 
-// Orphans lists such routes, by name. It changes nothing in the store.
+// orphansAge is how long one search serves, as it opens each orphan and a dashboard asks every second.
+const orphansAge = 10 * time.Second
+
+type orphanSearch struct {
+	routes *routeTable
+	at     time.Time
+	found  []Orphan
+}
+
+// Orphans lists such routes, by name, as they were since the last reload and within ten seconds.
+// It changes nothing in the store.
 func (e *Engine) Orphans(ctx context.Context) ([]Orphan, error) {
+	routes, search := e.routes.Load(), e.orphans.Load()
+	if search == nil || search.routes != routes || time.Since(search.at) > orphansAge {
+		found, err := e.findOrphans(ctx, routes.byName)
+		if err != nil {
+			return nil, err
+		}
+		search = &orphanSearch{routes, time.Now(), found}
+		e.orphans.Store(search)
+	}
+	return slices.Clone(search.found), nil
+}
+
+func (e *Engine) findOrphans(ctx context.Context, known map[string]*Route) ([]Orphan, error) {
 	names, err := e.options.Backend.Routes(ctx)
 	if err != nil {
 		return nil, storeError(err)
 	}
-	known := e.routes.Load().byName
 	names = slices.DeleteFunc(names, func(name string) bool { return known[name] != nil })
 	slices.Sort(names)
 	orphans := make([]Orphan, len(names))
