@@ -122,12 +122,7 @@ func (l listener) DeadLettered(reason queue.Reason, jobs int) {
 	l.route.observer.DeadLettered(reason, jobs)
 }
 
-func (l listener) Attempted(attempt observe.Attempt) {
-	if attempt.Outcome != observe.Unreachable {
-		l.route.count(&l.route.totals.sent, 1)
-	}
-	l.route.observer.Attempted(attempt)
-}
+func (l listener) Attempted(attempt observe.Attempt) { l.route.observer.Attempted(attempt) }
 
 func (l listener) Changed(event observe.Event) {
 	detail := event.Detail

@@ -63,7 +63,7 @@ func (e *Engine) newRoute(config *route.Config, store queue.Store) *Route {
 		name: config.Name, engine: e, instance: queue.NewID(), log: o.Log.With("route", config.Name),
 		observer: observe.Nobody{}, chores: newSignal(), reloaded: newSignal(), stop: func() {},
 	}
-	r.views.reading = make(chan struct{}, 1)
+	r.views.reading, r.totals.began = make(chan struct{}, 1), time.Now()
 	if o.Observe != nil {
 		r.observer = o.Observe(r.name)
 	}
@@ -75,7 +75,7 @@ func (e *Engine) newRoute(config *route.Config, store queue.Store) *Route {
 		}}
 		r.owner = owner.New(owner.Options{
 			Store: store, Self: queue.Owner{Node: o.Node, URL: o.AdvertiseURL}, Config: config, Dial: o.Dial,
-			Log: r.log, Observer: listener{r}, Finish: r.finish, Tend: keeper.Run, Grace: o.Grace,
+			Log: r.log, Observer: listener{r}, Departed: r.departed, Finish: r.finish, Tend: keeper.Run, Grace: o.Grace,
 		})
 	}
 	return r

@@ -1,8 +1,10 @@
 package shaper
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/egressshaper/egress-shaper/dlq"
@@ -47,6 +49,9 @@ type Status struct {
 	// RatePerSecond is this deployment's share of Rate. Pace is what adaptive and cruise_rate leave of it now.
 	RatePerSecond float64 `json:"rate_per_second"`
 	Pace          float64 `json:"pace_per_second"`
+	// Algorithm enforces Rate. Limits are the further limits, by this node's config: HeldBy names them limits[N].
+	Algorithm limit.Algorithm `json:"algorithm"`
+	Limits    []LimitStatus   `json:"limits,omitempty"`
 
 	InFlight int `json:"in_flight"`
 	// Later counts the jobs in a delay or a backoff, and Calls the proxied calls that wait.
@@ -60,10 +65,32 @@ type Status struct {
 	Keys    int         `json:"keys"`
 	Busiest []KeyStatus `json:"busiest_keys"`
 
-	// Totals only ever rise on one node, so the difference of two readings over that of At is a rate.
-	Totals Totals `json:"totals"`
+	// Totals only ever rise on one node. They hold other nodes' counts as last posted, so over a few
+	// seconds only Meters give an even rate.
+	Totals Totals  `json:"totals"`
+	Meters []Meter `json:"meters"`
 	// At is when this was made, by this node's clock.
 	At time.Time `json:"at"`
+}
+
+// LimitStatus describes one of a route's further limits.
+type LimitStatus struct {
+	Rate string      `json:"rate"`
+	Per  route.Scope `json:"per,omitempty"`
+	Unit route.Unit  `json:"unit,omitempty"`
+	// Match is the method and path of the jobs that it counts, or empty for all.
+	Match string `json:"match,omitempty"`
+}
+
+func describeLimits(limits []route.Limit) (described []LimitStatus) {
+	for _, l := range limits {
+		one := LimitStatus{Rate: l.Rate.String(), Per: l.Per, Unit: l.Unit}
+		if l.Match != nil {
+			one.Match = strings.TrimSpace(l.Match.Method + " " + l.Match.Path)
+		}
+		described = append(described, one)
+	}
+	return described
 }
 
 // KeyStatus is the condition of one key.
@@ -74,10 +101,10 @@ type KeyStatus struct {
 	WaitMillis int64      `json:"wait_ms,omitempty"`
 }
 
-// Status returns the route's condition. It shows this node's own writes at once, and those of
-// other nodes within about a second.
+// Status returns the route's condition. The depth, the pause and the letters are read from the store
+// for each call. The figures of an owner on another node are up to about a second old.
 func (r *Route) Status(ctx context.Context) (Status, error) {
-	v, err := r.view(ctx, viewAge)
+	v, err := r.view(ctx, 0)
 	if err != nil {
 		return Status{}, err
 	}
@@ -90,7 +117,8 @@ func (r *Route) Status(ctx context.Context) (Status, error) {
 		LettersByClass: map[queue.Class]int{queue.Refused: 0, queue.Deferred: 0, queue.Failed: 0},
 		WaitMillis:     forecast.Wait().Milliseconds(),
 		Rate:           s.config.Rate.String(), RatePerSecond: s.model.Rate(), Pace: s.model.Rate(),
-		Busiest: []KeyStatus{}, Totals: r.totals.sum(), At: now,
+		Algorithm: cmp.Or(s.config.Algorithm, limit.LeakyBucket), Limits: describeLimits(s.config.Limits),
+		Busiest: []KeyStatus{}, Totals: r.totals.sum(), Meters: r.totals.meters(r.instance, now), At: now,
 	}
 	maps.Copy(status.LettersByClass, v.Letters)
 	if v.Owner != nil {

@@ -35,7 +35,9 @@ func (t Totals) plus(o Totals) Totals {
 // tally adds this node's counts to those that the others post. A node that has gone stays in the
 // sum, so that it never falls.
 type tally struct {
-	accepted, refused, sent atomic.Int64
+	began             time.Time
+	accepted, refused atomic.Int64
+	departures        departures
 	// unposted means that the counts have changed since they were last posted.
 	unposted atomic.Bool
 
@@ -45,14 +47,13 @@ type tally struct {
 }
 
 type heard struct {
-	Totals
-	at time.Time
+	Reading
+	// taken is when the node took the reading, and at when it was last seen on the board, both by this node's clock.
+	taken, at time.Time
 }
 
-func (t *tally) own() Totals { return Totals{t.accepted.Load(), t.refused.Load(), t.sent.Load()} }
-
 func (t *tally) note(instance string) queue.Note {
-	value, _ := json.Marshal(t.own()) // three integers always encode
+	value, _ := json.Marshal(t.own()) // finite numbers always encode
 	return queue.Note{Name: totalsPrefix + instance, Value: value, TTL: totalsTTL}
 }
 
@@ -60,13 +61,17 @@ func (t *tally) hear(instance string, v *view) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, note := range v.Board {
-		var theirs Totals
+		var theirs Reading
 		if name, ok := strings.CutPrefix(note.Name, totalsPrefix); ok && name != instance && json.Unmarshal(note.Value, &theirs) == nil {
 			if t.others == nil {
 				t.others = map[string]heard{}
 			}
-			old := t.others[name] // a store that has failed over can show older counts
-			t.others[name] = heard{Totals{max(old.Accepted, theirs.Accepted), max(old.Refused, theirs.Refused), max(old.Sent, theirs.Sent)}, v.began}
+			other, known := t.others[name]
+			if !known || theirs.ClockMillis > other.ClockMillis { // a store that has failed over can show older counts
+				other.Reading, other.taken = theirs, v.began.Add(min(0, note.At.Sub(v.Now)))
+			}
+			other.at = v.began
+			t.others[name] = other
 		}
 	}
 	for name, other := range t.others {
@@ -80,7 +85,7 @@ func (t *tally) hear(instance string, v *view) {
 func (t *tally) sum() Totals {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	sum := t.own().plus(t.departed)
+	sum := t.own().Totals.plus(t.departed)
 	for _, other := range t.others {
 		sum = sum.plus(other.Totals)
 	}
@@ -89,6 +94,16 @@ func (t *tally) sum() Totals {
 
 func (r *Route) count(counter *atomic.Int64, n int) {
 	counter.Add(int64(n))
+	r.counted()
+}
+
+// departed counts a request as it is written. Replies come in bunches, which would show over the cap.
+func (r *Route) departed() {
+	r.totals.departures.add(r.totals.clock())
+	r.counted()
+}
+
+func (r *Route) counted() {
 	if !r.totals.unposted.Load() {
 		r.totals.unposted.Store(true)
 		r.chores.raise()
