@@ -14,6 +14,7 @@ import (
 
 	"github.com/egressshaper/egress-shaper/internal/api"
 	"github.com/egressshaper/egress-shaper/internal/config"
+	"github.com/egressshaper/egress-shaper/internal/dashboard"
 	"github.com/egressshaper/egress-shaper/internal/metrics"
 	"github.com/egressshaper/egress-shaper/queue"
 	"github.com/egressshaper/egress-shaper/shaper"
@@ -79,7 +80,7 @@ func Open(ctx context.Context, options Options) (*Node, error) {
 	n.metrics.Watch(n.engine)
 	n.api = api.New(api.Options{
 		Engine: n.engine, Auth: cfg.Auth, Hosts: hostNames(cfg.Listen, advertised),
-		Metrics: n.metrics.Handler(), DrainOnly: options.Role == DrainOnly, Log: n.log,
+		Metrics: n.metrics.Handler(), Dashboard: dashboard.Handler(), DrainOnly: options.Role == DrainOnly, Log: n.log,
 	})
 	n.greet(advertised)
 	return n, nil
