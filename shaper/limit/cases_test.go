@@ -94,9 +94,28 @@ func TestASteppedClockGivesNoFreshQuota(t *testing.T) {
 		l.Take(0, 100)
 		rule.Origin = rule.Origin.Add(step)
 		l = moved(t, l, rule, 0)
-		expect(t, "the saved window's end", l.Next(0, 0, 1), 30*time.Minute)
-		l.Take(30*time.Minute, 100)
-		expect(t, "the next window's end", l.Next(30*time.Minute, 0, 1), 30*time.Minute+day-step)
+		later := max(30*time.Minute, 30*time.Minute-step)
+		expect(t, "the later of the saved end and the calendar's", l.Next(0, 0, 1), later)
+		l.Take(later, 100)
+		expect(t, "the next window's end", l.Next(later, 0, 1), 30*time.Minute+day-step)
+	}
+}
+
+func TestAStateDatedLateCarriesNoQuotaOverAnEdge(t *testing.T) {
+	for late := 50 * time.Millisecond; late < 3*time.Second; late += 100 * time.Millisecond {
+		rule := ruleOf(FixedWindow, "10/s")
+		rule.Origin = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+		old, l := New(rule), New(rule)
+		old.Take(0, 1)
+		expect(t, "restoring", l.Restore(old.AppendState(nil, 0), late), nil)
+		sent := map[Time]int{0: 1}
+		for now := l.Next(late.Truncate(time.Second)+time.Second, 0, 1); now < 6*time.Second; now = l.Next(now+20*time.Millisecond, 0, 1) {
+			l.Take(now, 1)
+			if sent[now/time.Second]++; sent[now/time.Second] > 10 {
+				t.Fatalf("with a state dated %s late, the window of %s holds more than 10", late, now)
+			}
+		}
+		expect(t, "sent in a later window", sent[5], 10)
 	}
 }
 

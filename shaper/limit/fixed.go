@@ -15,6 +15,8 @@ type fixedWindow struct {
 	// count is left, and the excess is debt.
 	count, top float64
 	window
+	// reopens, after a restored window that is off the calendar, is when the next one may be used.
+	reopens Time
 }
 
 type window struct {
@@ -27,7 +29,7 @@ func newFixed(rule Rule) *fixedWindow {
 		calendar: calendar{period: rule.Rate.Period, origin: rule.origin(), zone: rule.Zone},
 		margin:   min(rule.margin(), rule.Rate.Period/8),
 		count:    rule.Rate.Count, top: rule.Rate.Count,
-		window: window{start: Always, end: Always},
+		window: window{start: Always, end: Always}, reopens: Always,
 	}
 	if rule.Capacity() > f.count {
 		f.top += 1 - 1e-6
@@ -40,11 +42,11 @@ func (f *fixedWindow) at(now Time) window {
 	if now < f.end {
 		return f.window
 	}
-	// A restored end is off the calendar if the wall clock has stepped. The stub that follows it
-	// joins the next window, or it would be a fresh quota.
+	// A restored end may be off the calendar. The stub that follows it joins the next window, or it
+	// would be a fresh quota.
 	end := f.edgeAfter(max(now, f.end+f.period/2))
 	windows := max(1, math.Ceil((float64(end)-float64(f.end))/float64(f.period)-0.5))
-	start := f.end
+	start := max(f.end, f.reopens)
 	if windows > 1 {
 		start = f.edgeBefore(now)
 	}
@@ -65,7 +67,7 @@ func (f *fixedWindow) Next(now Time, ahead, cost float64) Time {
 	if windows == 0 && now < w.end-f.margin {
 		return max(now, w.start+f.margin)
 	}
-	return f.later(w.end, windows) + f.margin
+	return max(f.later(w.end, windows), f.reopens) + f.margin
 }
 
 func (f *fixedWindow) Room(now Time) float64 {
@@ -89,7 +91,7 @@ func (f *fixedWindow) Rested() Time {
 }
 
 func (f *fixedWindow) AppendState(to []byte, now Time) []byte {
-	return f.appendState(to, head{kind: fixedState, period: f.period, mark: f.end}, now, f.start, f.end)
+	return f.appendState(to, head{kind: fixedState, period: f.period, mark: max(f.end, f.reopens)}, now, f.start, f.end)
 }
 
 func (f *fixedWindow) Restore(state []byte, saved Time) error {
@@ -97,12 +99,15 @@ func (f *fixedWindow) Restore(state []byte, saved Time) error {
 	if err != nil {
 		return err
 	}
-	f.window = window{start: Always, end: Always}
+	f.window, f.reopens = window{start: Always, end: Always}, Always
 	switch {
 	case len(uses) == 0:
 	case old.kind == fixedState && old.period == f.period:
 		end := min(old.mark, saved+2*f.period)
-		f.window = window{min(end-f.period, saved), end, restoredQuota(old, uses, f.count)}
+		// The end is off the calendar if a clock has stepped, or if the state is older than it seemed.
+		// The partner may go by either, so the time between the two is left unused.
+		edge := f.edgeAfter(end - f.period/2)
+		f.window, f.reopens = window{min(end-f.period, saved), min(end, edge), restoredQuota(old, uses, f.count)}, max(end, edge)
 	default:
 		f.window = f.at(saved)
 		f.quota = quotaOf(uses, f.start-f.period, f.start)
