@@ -12,15 +12,6 @@ import (
 	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
-// intent is whether the store knows that an at_most_once job is about to be sent.
-type intent uint8
-
-const (
-	noIntent intent = iota
-	intentAsked
-	intentStored
-)
-
 // attempt is the owner's side of a ticket: a job, or a call, on its way to the partner.
 type attempt struct {
 	shift  *shift
@@ -38,6 +29,8 @@ type attempt struct {
 	failure   string
 	lastReply *queue.Reply
 	dialErr   error
+	// leftUntil is the end of the wait for an earlier owner that is sending the job, once that is known.
+	leftUntil time.Duration
 }
 
 func (s *shift) attemptFor(t *schedule.Ticket) *attempt {
@@ -72,18 +65,9 @@ func (s *shift) prepare(now time.Duration, a *attempt, message send.Message) {
 		return
 	}
 	a.job = message.Job
-	if a.call != nil || s.config.Delivery != route.AtMostOnce {
-		return
+	if a.call == nil && s.config.Delivery == route.AtMostOnce {
+		s.declare(now, a)
 	}
-	a.intent = intentAsked
-	staging := a.staging
-	s.settler.hurry(s.progress(now, a, 0, true), func() {
-		s.inbox.post(routine, func(time.Duration) {
-			if a.staging == staging {
-				a.intent = intentStored
-			}
-		})
-	})
 }
 
 // Ready reports whether the request could be written this instant.
@@ -106,9 +90,8 @@ func (a *attempt) Unstaged() {
 	if a.request != nil {
 		a.request.Drop()
 	}
-	// An intent that a successor cannot have seen may by now be under one of the successor's own.
-	if a.intent == intentStored || a.intent == intentAsked && s.lease.Held() {
-		s.settler.add(s.progress(s.now(), a, 0, false), nil, nil)
+	if a.intent == intentStored {
+		s.withdraw(s.now(), 0, a, nil)
 	}
 	a.staging++
 	a.job, a.request, a.intent, a.dialErr = nil, nil, noIntent, nil
@@ -138,7 +121,7 @@ func (a *attempt) done(result send.Result) {
 	at, verdict := s.now(), reply.Classify(s.config.ThrottleWhen, &result, time.Now())
 	heard := schedule.Reply{
 		Outcome: verdict.Outcome, Pause: verdict.Pause, Global: verdict.Global,
-		Unclear: result.Err != nil || result.Status >= 500,
+		Unclear: result.Err != nil || result.Status >= 500, Unanswered: result.Err != nil,
 	}
 	switch {
 	case result.Err != nil:

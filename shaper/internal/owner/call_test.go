@@ -70,6 +70,19 @@ func TestACallThatCannotBeServedIsRefusedAtOnceAndOneThatLeavesUsesNoSlot(t *tes
 	})
 }
 
+func TestACallBehindAHangingRequestEndsWithItsWait(t *testing.T) {
+	inRig(t, "10/s", func(c *route.Config) { c.MaxInFlight = 1 }, func(t *testing.T, r *rig) {
+		r.add(1, "?delay=1m")
+		n := r.start()
+		time.Sleep(time.Second)
+		began := time.Now()
+		_, _, err := n.get(t.Context(), "/call", 3*time.Second)
+		_, late := errors.AsType[*WaitError](err)
+		equal(t, "refused as late", late, true)
+		equal(t, "wait", time.Since(began), 3*time.Second)
+	})
+}
+
 func TestAThrottledCallIsTriedAgainWithinItsWait(t *testing.T) {
 	inRig(t, "10/s", nil, func(t *testing.T, r *rig) {
 		n := r.start()

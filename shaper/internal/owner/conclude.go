@@ -7,6 +7,7 @@ import (
 	"github.com/egressshaper/egress-shaper/queue"
 	"github.com/egressshaper/egress-shaper/shaper/internal/schedule"
 	"github.com/egressshaper/egress-shaper/shaper/observe"
+	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
 // keptReplyBytes is how much of a reply stays in memory while its job waits for another attempt.
@@ -26,8 +27,11 @@ func (s *shift) conclude(now time.Duration, a *attempt, heard schedule.Reply, ke
 		s.deadLetter(t.Position, letter, settled)
 	default:
 		a.failure, a.lastReply = heard.Detail, shorten(kept)
-		if heard.Outcome != observe.Unreachable || t.Held(now) > 0 {
+		switch sent := heard.Outcome != observe.Unreachable; {
+		case s.config.Delivery != route.AtMostOnce && (sent || t.Held(now) > 0):
 			s.settler.add(s.progress(now, a, fate.Wait, false), nil, settled)
+		case sent:
+			s.withdraw(now, fate.Wait, a, settled)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/egressshaper/egress-shaper/shaper/internal/schedule"
+	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
 const (
@@ -26,6 +27,10 @@ func (s *shift) handOver(ctx context.Context) (deadline time.Duration) {
 		}
 	}
 	s.helpers.Wait()
+	if s.config.Delivery == route.AtMostOnce && s.lease.Held() {
+		// Only stored intents can be withdrawn. If this fails, so does the flush below.
+		_ = s.settler.flush(context.WithoutCancel(ctx), handoverTimeout)
+	}
 	s.inbox.drain(s.now())
 	s.dismissCalls()
 	s.client.Retire()

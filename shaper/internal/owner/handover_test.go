@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressshaper/egress-shaper/internal/partner"
 	"github.com/egressshaper/egress-shaper/queue"
 	"github.com/egressshaper/egress-shaper/shaper/limit"
 	"github.com/egressshaper/egress-shaper/shaper/route"
@@ -92,6 +93,41 @@ func TestAtMostOnceNeverRepeats(t *testing.T) {
 		}
 		between(t, "letters", len(r.letters()), 3, 30)
 		between(t, "arrivals", r.partner.Count(), 290, 300)
+	})
+}
+
+func TestAnEarlierOwnersRetryCannotHideASendFromAtMostOnce(t *testing.T) {
+	inRig(t, "50/s", func(c *route.Config) { c.Delivery = route.AtMostOnce }, func(t *testing.T, r *rig) {
+		r.partner.Mode(partner.Reply{Status: 429, Delay: 50 * ms}, 10*ms)
+		r.add(1, "?delay=30s")
+		first := r.start()
+		time.Sleep(20 * ms)
+		first.link.mute.Store(true)
+		time.Sleep(100 * ms)
+		first.stop()
+		second := r.start()
+		<-first.done
+		time.Sleep(3 * time.Second)
+		equal(t, "arrivals before the crash", r.partner.Count(), 2)
+		second.kill()
+		r.start()
+		time.Sleep(time.Minute)
+		equal(t, "arrivals", r.partner.Count(), 2)
+		equal(t, "state", r.lookup("j1").State, queue.DeadLettered)
+	})
+}
+
+func TestAStepBackOfTheStoresClockDoesNotHoldAnInheritedJob(t *testing.T) {
+	inRig(t, "10/s", nil, func(t *testing.T, r *rig) {
+		r.add(1, "?delay=5s&times=1")
+		first, second := r.start(), r.start()
+		second.link.behind.Store(true)
+		time.Sleep(time.Second)
+		first.stop()
+		time.Sleep(time.Second)
+		first.kill()
+		time.Sleep(time.Minute)
+		equal(t, "state", r.lookup("j1").State, queue.Delivered)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/egressshaper/egress-shaper/queue"
+	"github.com/egressshaper/egress-shaper/shaper/internal/schedule"
 	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
@@ -14,7 +15,7 @@ const watchEvery = 100 * time.Millisecond
 // inherit takes in a job that an earlier shift has tried, or may still be sending.
 func (s *shift) inherit(now time.Duration, next arrival, clock storeClock) {
 	a := s.attemptFor(s.scheduler.Inherit(next.job))
-	s.inherited[next.entry.Position] = a
+	s.inherited[next.entry.Position], a.leftUntil = a, schedule.Never
 	if s.busyAtStart[next.entry.Position] || !s.resolve(now, a, next.entry, clock) {
 		s.watchDue.raise()
 	}
@@ -28,10 +29,12 @@ func (s *shift) resolve(now time.Duration, a *attempt, entry *queue.Entry, clock
 	if entry != nil && entry.Progress != nil {
 		progress, written = *entry.Progress, clock.local(entry.Progress.At)
 	}
+	// After a step back of the store's clock, the mark looks new at every look.
+	a.leftUntil = min(a.leftUntil, written+progress.Wait)
 	switch t := a.ticket; {
 	case entry == nil:
 		s.scheduler.Finish(now, t)
-	case progress.Sending && now < written+progress.Wait:
+	case progress.Sending && now < a.leftUntil:
 		return false
 	case progress.Sending && s.config.Delivery == route.AtMostOnce:
 		s.scheduler.Finish(now, t)

@@ -73,13 +73,17 @@ type setup struct {
 	// replaced is done once there is a newer setup.
 	replaced context.Context
 	replace  context.CancelFunc
-	// inUse is held while a term or a shift runs under this setup.
-	inUse sync.Mutex
+	// inUse holds a token while a term or a shift runs under this setup. It is not a mutex, because
+	// virtual time cannot pass while a goroutine waits for one.
+	inUse chan struct{}
 }
+
+func (s *setup) enter() { s.inUse <- struct{}{} }
+func (s *setup) leave() { <-s.inUse }
 
 func newSetup(config *route.Config, store queue.Store) *setup {
 	replaced, replace := context.WithCancel(context.Background())
-	return &setup{config: config, store: store, replaced: replaced, replace: replace}
+	return &setup{config: config, store: store, replaced: replaced, replace: replace, inUse: make(chan struct{}, 1)}
 }
 
 // New returns an Owner that does nothing until Run.
@@ -126,8 +130,8 @@ func (o *Owner) Run(ctx context.Context) {
 // term waits for the lease and drains under it, until it must be given up.
 func (o *Owner) term(ctx context.Context) error {
 	current := o.setup.Load()
-	current.inUse.Lock()
-	defer func() { current.inUse.Unlock() }()
+	current.enter()
+	defer func() { current.leave() }()
 
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -148,8 +152,8 @@ func (o *Owner) term(ctx context.Context) error {
 		if !errors.Is(err, errReconfigured) || next.store != current.store || ctx.Err() != nil {
 			break
 		}
-		next.inUse.Lock()
-		current.inUse.Unlock()
+		next.enter()
+		current.leave()
 		current = next
 	}
 
@@ -168,8 +172,8 @@ func (o *Owner) term(ctx context.Context) error {
 func (o *Owner) Reconfigure(config *route.Config, store queue.Store) {
 	old := o.setup.Swap(newSetup(config, store))
 	old.replace()
-	old.inUse.Lock()
-	defer old.inUse.Unlock()
+	old.enter()
+	old.leave()
 }
 
 // Report returns the route's condition, or nil when this process is not its owner.

@@ -132,17 +132,29 @@ func (n *node) kill() {
 var errAway = errors.New("the store is away")
 
 // link is a store that takes no writes while it is cut. With direct, it shows every entry as
-// written straight to the broker, and with amnesia it has lost the checkpoint.
+// written straight to the broker, and with amnesia it has lost the checkpoint. With mute it settles
+// and does not say so, and with behind its clock has stepped back an hour.
 type link struct {
 	queue.Store
-	cut, direct, amnesia atomic.Bool
+	cut, direct, amnesia, mute, behind atomic.Bool
 }
 
 func (l *link) Settle(ctx context.Context, batch []queue.Settlement) error {
 	if l.cut.Load() {
 		return errAway
 	}
-	return l.Store.Settle(ctx, batch)
+	if err := l.Store.Settle(ctx, batch); err != nil || !l.mute.Load() {
+		return err
+	}
+	return errAway
+}
+
+func (l *link) Fetch(ctx context.Context, positions []queue.Position) (queue.Batch, error) {
+	batch, err := l.Store.Fetch(ctx, positions)
+	if l.behind.Load() {
+		batch.Now = batch.Now.Add(-time.Hour)
+	}
+	return batch, err
 }
 
 func (l *link) Acquire(ctx context.Context, owner queue.Owner) (queue.Lease, error) {

@@ -34,6 +34,7 @@ type outcome struct {
 	finished   *observe.Finished
 	settled    func()
 	at         time.Duration
+	once       bool // it is left out when its batch is tried again
 }
 
 func newSettler(o *Owner) *settler {
@@ -45,7 +46,16 @@ func newSettler(o *Owner) *settler {
 
 // add queues a settlement, and calls settled, if given, once it is stored.
 func (s *settler) add(settlement queue.Settlement, finished *observe.Finished, settled func()) {
-	if s.pending.put(outcome{settlement, finished, settled, s.owner.now()}) == settleJobs {
+	s.put(outcome{settlement: settlement, finished: finished, settled: settled})
+}
+
+// addOnce is add for a settlement that had better be lost than be written twice.
+func (s *settler) addOnce(settlement queue.Settlement, settled func()) {
+	s.put(outcome{settlement: settlement, settled: settled, once: true})
+}
+
+func (s *settler) put(o outcome) {
+	if o.at = s.owner.now(); s.pending.put(o) == settleJobs {
 		s.hurried.raise()
 	}
 }
@@ -98,7 +108,8 @@ func (s *settler) store(ctx context.Context, batch []outcome) bool {
 	options := &s.owner.options
 	settlements := make([]queue.Settlement, 0, len(batch))
 	var finished []observe.Finished
-	for _, o := range batch {
+	for i := range batch {
+		o := &batch[i]
 		if f := o.finished; f != nil {
 			o.settlement.ID, o.settlement.Key, o.settlement.Fingerprint = f.Job.ID, f.Job.Key, f.Job.Fingerprint()
 			if f.Reply != nil {
@@ -111,15 +122,24 @@ func (s *settler) store(ctx context.Context, batch []outcome) bool {
 				finished = append(finished, *f)
 			}
 		}
-		if !o.settlement.Position.IsZero() {
-			settlements = append(settlements, o.settlement)
-		}
 	}
 	if len(finished) > 0 && !s.insist(ctx, func(ctx context.Context) error { return options.Finish(ctx, finished) }) {
 		return false
 	}
-	settle := func(ctx context.Context) error { return s.owner.setup.Load().store.Settle(ctx, settlements) }
-	if len(settlements) > 0 && !s.insist(ctx, settle) {
+	tried := false
+	settle := func(ctx context.Context) error {
+		settlements = settlements[:0]
+		for i := range batch {
+			if o := &batch[i]; !o.settlement.Position.IsZero() && (!o.once || !tried) {
+				settlements = append(settlements, o.settlement)
+			}
+		}
+		if tried = true; len(settlements) == 0 {
+			return nil
+		}
+		return s.owner.setup.Load().store.Settle(ctx, settlements)
+	}
+	if !s.insist(ctx, settle) {
 		return false
 	}
 	for _, o := range batch {

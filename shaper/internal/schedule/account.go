@@ -30,8 +30,8 @@ type account struct {
 
 	until, askedUntil Time // the end of the reservation that is stored, and of the latest asked for
 	dirty, saving     bool
-	// inheritedUntil is when requests that an earlier owner sent have surely arrived.
-	inheritedUntil Time
+	// unheardUntil is when the requests that will get no reply here have surely arrived.
+	unheardUntil Time
 
 	pausedUntil Time
 	pausedAt    Time // when the latest throttling began
@@ -47,7 +47,7 @@ type ledger struct {
 
 func (s *Scheduler) newAccount(f *flow) account {
 	a := account{
-		flow: f, until: limit.Always, askedUntil: limit.Always, inheritedUntil: Never,
+		flow: f, until: limit.Always, askedUntil: limit.Always, unheardUntil: Never,
 		pausedUntil: limit.Always, pausedAt: limit.Always,
 	}
 	for i, t := range s.terms {
@@ -77,10 +77,22 @@ func (a *account) rested() Time {
 			at = max(at, b.replies.Rested())
 		}
 	}
-	if a.inheritedUntil < Never {
-		at = max(at, a.inheritedUntil)
+	if a.unheardUntil < Never {
+		at = max(at, a.unheardUntil)
 	}
 	return at
+}
+
+// awaitArrival keeps a request that was cut off in held, until it has surely arrived.
+func (a *account) awaitArrival(job *stub, arrived Time) {
+	for i := range a.buckets {
+		if b := &a.buckets[i]; b.bit&job.class != 0 {
+			b.unheard += b.amount(job)
+		}
+	}
+	if a.unheardUntil == Never || arrived > a.unheardUntil {
+		a.unheardUntil = arrived
+	}
 }
 
 // touch has an account saved by the given time.
@@ -130,21 +142,21 @@ func (s *Scheduler) covers(now Time, a *account, t *Ticket) bool {
 
 // lapse ends what has run out in an account, and returns when to look again.
 func (s *Scheduler) lapse(now Time, a *account) Time {
-	if a.inheritedUntil <= now {
-		a.inheritedUntil = Never
+	if a.unheardUntil <= now {
+		a.unheardUntil = Never
 		for i := range a.buckets {
 			b := &a.buckets[i]
-			b.answered(now, b.inherited)
-			b.inherited = 0
+			b.answered(now, b.unheard)
+			b.unheard = 0
 		}
 	}
 	switch {
 	case a.askedUntil > now:
-		return min(a.askedUntil, a.inheritedUntil)
+		return min(a.askedUntil, a.unheardUntil)
 	case a.askedUntil > limit.Always:
 		s.touch(a, now+s.lead/8)
 	}
-	return a.inheritedUntil
+	return a.unheardUntil
 }
 
 // SaveAt returns when Snapshot should next be called, or Never while a snapshot is being saved.

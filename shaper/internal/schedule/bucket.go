@@ -54,7 +54,7 @@ type bucket struct {
 	// Until then the request is in held, which takes room however long that is.
 	replies   limit.Limiter
 	held      float64
-	inherited float64 // the part of held that an earlier owner sent
+	unheard   float64 // the part of held that an earlier owner sent, or that was cut off
 	notBefore Time    // keeps the gaps of a catch-up from closing
 
 	waiting [priorities]float64 // due, staged ones included

@@ -114,7 +114,7 @@ func (s *Scheduler) decode(now Time, a *account, value []byte, saved Time) error
 		}
 		owed, arrived := reserved+held, lastSend+transit
 		if owed > 0 && arrived > now {
-			b.held, b.inherited, a.inheritedUntil, owed = owed, owed, arrived, 0
+			b.held, b.unheard, a.unheardUntil, owed = owed, owed, arrived, 0
 		}
 		r.err = errors.Join(r.err, restoreLimiter(b.replies, replies, saved, owed, arrived))
 	}

@@ -24,6 +24,8 @@ type Reply struct {
 	Global bool
 	// Unclear means that the partner may have acted on a request that failed.
 	Unclear bool
+	// Unanswered means that no reply came, so the request may still be on its way.
+	Unanswered bool
 	// Detail describes a failure.
 	Detail string
 }
@@ -64,8 +66,14 @@ func (s *Scheduler) hear(now Time, t *Ticket, reply Reply) {
 		return
 	}
 	f := t.lane.flow
-	for b := range s.buckets(f, t.class) {
-		b.answered(now, b.amount(&t.stub))
+	if arrived := t.SentAt + transit; reply.Unanswered && arrived > now && s.Config.CountFrom == route.FromReply {
+		s.shared.awaitArrival(&t.stub, arrived)
+		f.account.awaitArrival(&t.stub, arrived)
+		s.arm(f, arrived)
+	} else {
+		for b := range s.buckets(f, t.class) {
+			b.answered(now, b.amount(&t.stub))
+		}
 	}
 	a, pause := &s.shared, reply.Pause
 	if s.perKey && !reply.Global {

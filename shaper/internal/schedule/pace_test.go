@@ -163,6 +163,19 @@ func TestCountFromReplyHoldsTheCapBehindAJitteryLink(t *testing.T) {
 	between(t, "sent", len(log), 1800, 3050)
 }
 
+func TestCountFromReplyAllowsForARequestThatWasCutOffOnItsWay(t *testing.T) {
+	for _, per := range []route.Scope{route.PerRoute, route.PerKey} {
+		r := newRig(t, "100/s", func(c *route.Config) {
+			c.CountFrom, c.Limits = route.FromReply, []route.Limit{{Rate: rate("1/2s"), Per: per}}
+		})
+		r.partner = func(sent) (Reply, time.Duration) { return Reply{Outcome: observe.Failed, Unanswered: true}, ms }
+		r.add(2, queue.Job{Key: "a"})
+		r.run(4 * time.Second)
+		between(t, "sent", len(r.log), 2, 2)
+		between(t, "gap", r.log[1].at-r.log[0].at, 2*time.Second+transit, 2100*ms+transit)
+	}
+}
+
 func TestAdaptiveFindsThePartnersRealCap(t *testing.T) {
 	r := newRig(t, "200/s", nil)
 	var admitted []Time

@@ -65,9 +65,17 @@ func (s *Scheduler) watchExpiry(f *flow, expires Time) {
 	}
 }
 
-// sweep expires the jobs in a key's lanes, also while nothing can be sent.
+// sweep expires a key's jobs and calls that wait for a slot, also while nothing can be sent.
 func (s *Scheduler) sweep(now Time, f *flow) {
 	next := Never
+	if f.staged > 0 {
+		s.recall(now, func(t *Ticket) bool {
+			if t.lane.flow == f && t.Expires > now {
+				next = min(next, t.Expires)
+			}
+			return t.lane.flow == f && t.Expires <= now
+		})
+	}
 	for _, l := range f.lanes {
 		jobs, again := l.fresh.expire(now, nil)
 		next = min(next, again)
