@@ -31,6 +31,8 @@ type History struct {
 	Jobs     []Job
 	Requests []Request
 	Faults   []Fault
+	// Pauses last from the answer to a pause until the next request to resume.
+	Pauses []Span
 	// Calm is when the last fault, pause and submission had ended.
 	Calm time.Duration
 }
@@ -52,6 +54,8 @@ type Job struct {
 	ID, Key string
 	// Unordered exempts a job that may leave out of turn: it has a delay, or came by way of a letter.
 	Unordered bool
+	// Due, unless nil, is when its delay and its ttl let it leave.
+	Due *Span
 	// Requeued is when it was asked for again: by a replay, or by a producer that had got no answer.
 	// Each allows one more delivery, from then on.
 	Requeued []time.Duration
@@ -87,6 +91,7 @@ const (
 	CancelledUnsent Rule = "cancel"
 	NoRepeats       Rule = "repeat"
 	OrderHolds      Rule = "order"
+	WaitsAsAsked    Rule = "wait"
 	BacklogDrains   Rule = "drain"
 )
 
@@ -123,10 +128,12 @@ func Check(h History) []Violation {
 		c.checkKept(&c.Jobs[i])
 		c.checkCancel(&c.Jobs[i])
 		c.checkRepeats(&c.Jobs[i])
+		c.checkDue(&c.Jobs[i])
 	}
 	if c.Ordered {
 		c.checkOrder()
 	}
+	c.checkPauses()
 	c.checkDrain()
 	return c.found
 }
