@@ -210,7 +210,7 @@ func TestAFileChangedWhileItIsReadIsNoticed(t *testing.T) {
 	r := newRig(t, slices.Repeat([]string{job("/a")}, 20_000)...)
 	in, err := openInput(t.Context(), &r.Options)
 	r.must(err)
-	defer in.close()
+	defer func() { r.must(in.close()) }()
 	r.save(slices.Repeat([]string{job("/bb")}, 20_000)...)
 	for row, err := in.next(); err == nil || !strings.Contains(err.Error(), "changed while"); row, err = in.next() {
 		if err != nil || row.Job.Path != "/a" {
@@ -315,8 +315,9 @@ func TestAHoldIsExplained(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := newRig(t, job("/a?"+query))
-			defer r.start()()
+			stop := r.start()
 			r.await(want, func() bool { return r.hasTold(want) })
+			_ = stop()
 		})
 	}
 }

@@ -77,7 +77,13 @@ func explainSend(server *Server) func(context.Context, *Progress) {
 			case status.Depth > 0:
 				last.Hold = "waiting for room in the queue"
 			}
-			asked, done = time.Now(), p.Done()
+			// The burst that fills the queue says nothing of how long the rest will take.
+			if asked, done, last.Rate = time.Now(), p.Done(), 0; status.Backpressure {
+				last.Rate = status.Pace
+			}
+		}
+		if last.Rate > 0 && p.Total >= 0 {
+			p.Rate, p.Left = min(p.Rate, last.Rate), seconds(float64(p.Total-p.Done())/last.Rate)
 		}
 		p.Hold, p.Detail = last.Hold, last.Detail
 	}

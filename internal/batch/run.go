@@ -18,7 +18,7 @@ import (
 const (
 	// The engine is given this much of the file at a time. It keeps the bodies on disk.
 	runRows  = 10_000
-	runBytes = 256 << 20
+	runBytes = 64 << 20
 	// offerRows is how many rows wait in memory to be stored together.
 	offerRows = 32
 	// rememberedIDs is how far back a stream's repeated ids are noticed.
