@@ -19,9 +19,13 @@ func (s *shift) conclude(now time.Duration, a *attempt, heard schedule.Reply, ke
 	fate := s.scheduler.Replied(now, t, heard)
 	a.job, a.request, a.intent = nil, nil, noIntent
 	settled := s.whenSettled(t.Position)
+	if fate.State == queue.Queued && s.cancelling[t.Position] {
+		s.scheduler.Finish(now, t)
+		fate.State = queue.Cancelled
+	}
 	switch fate.State {
-	case queue.Delivered:
-		s.finish(t.Position, &observe.Finished{Job: *job, State: queue.Delivered, Attempts: t.Attempts, Reply: kept}, settled)
+	case queue.Delivered, queue.Cancelled:
+		s.finish(t.Position, &observe.Finished{Job: *job, State: fate.State, Attempts: t.Attempts, Reply: kept}, settled)
 	case queue.DeadLettered:
 		letter := queue.Letter{Reason: fate.Reason, Job: *job, Attempts: t.Attempts, Error: heard.Detail, Reply: kept}
 		s.deadLetter(t.Position, letter, settled)

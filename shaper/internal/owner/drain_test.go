@@ -124,6 +124,18 @@ func TestPauseAndCancel(t *testing.T) {
 	})
 }
 
+func TestAJobCancelledInFlightGetsNoFurtherAttempt(t *testing.T) {
+	inRig(t, "100/s", func(c *route.Config) { c.Retry.MinBackoff = ms }, func(t *testing.T, r *rig) {
+		r.add(1, "?status=500&delay=1020ms")
+		r.start()
+		time.Sleep(500 * ms)
+		r.post(board.Cancel(r.lookup("j1").Position, true))
+		time.Sleep(time.Minute)
+		equal(t, "arrivals", r.partner.Count(), 1)
+		equal(t, "state", r.lookup("j1").State, queue.Cancelled)
+	})
+}
+
 func TestExpiredJobsBecomeLettersWhole(t *testing.T) {
 	inRig(t, "1/min", nil, func(t *testing.T, r *rig) {
 		r.add(1, "")

@@ -42,7 +42,7 @@ func (s *shift) resolve(now time.Duration, a *attempt, entry *queue.Entry, clock
 			position: t.Position, size: t.Size(), reason: queue.Unknown, attempts: progress.Attempts + 1,
 			failure: "its owner stopped while the request may have been on its way",
 		})
-	case s.cancelledAtStart[t.Position]:
+	case s.cancelledAtStart[t.Position] || s.cancelling[t.Position]:
 		s.scheduler.Finish(now, t)
 		s.cancelled(entry)
 	default:

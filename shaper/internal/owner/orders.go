@@ -47,7 +47,14 @@ func (s *shift) followBoard() error {
 			return err
 		}
 		s.tendDue.raise()
-		s.ask(urgent, func(now time.Duration) { s.setPaused(now, orders.Paused) })
+		cancelling := make(map[queue.Position]bool, len(orders.Cancels))
+		for _, position := range orders.Cancels {
+			cancelling[position] = true
+		}
+		s.ask(urgent, func(now time.Duration) {
+			s.cancelling = cancelling
+			s.setPaused(now, orders.Paused)
+		})
 		for part := range slices.Chunk(orders.Cancels, fetchJobs) {
 			if err := s.cancel(part); err != nil {
 				return err

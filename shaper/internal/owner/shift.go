@@ -58,7 +58,9 @@ type shift struct {
 	// busyAtStart is the jobs that an earlier shift here had in flight, and cancelledAtStart
 	// those that the board named, before the log was read.
 	busyAtStart, cancelledAtStart map[queue.Position]bool
-	reporter                      reporter
+	// cancelling is the jobs that the board named when it was last read.
+	cancelling map[queue.Position]bool
+	reporter   reporter
 }
 
 // work runs one shift, and returns why it ended.
