@@ -85,7 +85,7 @@ func (t *tally) hear(instance string, v *view) {
 func (t *tally) sum() Totals {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	sum := t.own().Totals.plus(t.departed)
+	sum := t.own().plus(t.departed)
 	for _, other := range t.others {
 		sum = sum.plus(other.Totals)
 	}

@@ -17,6 +17,8 @@ export const KEPT = 15 * 60_000;
 const LAG = 1500;
 /** Two readings further apart than this say nothing of the time between them. */
 const BLIND = 75_000;
+/** After an outage, nodes take up to this long to post what they counted during it. */
+const CATCH_UP = 10_000;
 /** How well a node can date a request while it competes for a processor. */
 const DATING = 10;
 /** What a meter read before its node started. */
@@ -31,6 +33,7 @@ export class History {
   #sent = [];
   #lag = 0;
   #broken = true;
+  #rejoinedAt = -Infinity;
 
   /** Marks a reading that failed, to leave a gap. */
   miss() {
@@ -44,6 +47,7 @@ export class History {
   add(now, { depth, rate_per_second: cap, meters }) {
     const last = this.#readings.at(-1);
     const joined = !this.#broken && !!last && now - last.at < BLIND;
+    if (last && !joined) this.#rejoinedAt = now;
     const lastSent = (/** @type {Meter} */ m) => m.last_sent_ms - m.clock_ms - m.age_ms;
     for (const meter of meters.toSorted((a, b) => lastSent(a) - lastSent(b))) {
       const node = this.#nodes.get(meter.id) ?? { meter: { ...meter, ...UNUSED }, seen: now, accepted: [], refused: [] };
@@ -54,7 +58,7 @@ export class History {
         const to = now - meter.age_ms;
         // A node with nothing to count posts nothing, so what is new has come since the last poll.
         const elapsed = meter.clock_ms - node.meter.clock_ms;
-        const length = Math.min(elapsed, Math.max(LAG, to - last.at + LAG));
+        const length = now - this.#rejoinedAt < CATCH_UP ? elapsed : Math.min(elapsed, Math.max(LAG, to - last.at + LAG));
         for (const kind of /** @type {const} */ (["accepted", "refused"])) {
           append(node[kind], to, length, (1000 * (meter[kind] - node.meter[kind])) / length, length === elapsed);
         }
