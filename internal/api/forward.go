@@ -16,7 +16,6 @@ import (
 
 	"github.com/egressshaper/egress-shaper/shaper"
 	"github.com/egressshaper/egress-shaper/shaper/client"
-	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
 // headerForwarded marks a call that one node passes to another, which must not pass it on again.
@@ -37,7 +36,7 @@ func newOwnerTransport() *http.Transport {
 }
 
 // reachOwner has the call served here or by the owner, and keeps trying through a takeover.
-// A problem with the reason no_owner means throughout that the call is safe to try again.
+// A problem with the reason no_owner means throughout that the partner has not had the call.
 func (s *Server) reachOwner(r *request, c *call) (reply *shaper.Reply, forwarded bool, err error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		c.MaxWait = max(time.Until(c.deadline), time.Millisecond)
@@ -88,7 +87,7 @@ func (s *Server) forward(r *request, c *call, node, address string) (*shaper.Rep
 
 	response, err := s.owners.RoundTrip(passOn(r, c, target).WithContext(ctx))
 	switch {
-	case err != nil && (!connected.Load() || c.repeatable() && safeToRepeat(r, config)):
+	case err != nil && !connected.Load():
 		return nil, problem(client.ErrNoOwner, "node %s owns the route but cannot be reached at %s: %v", node, address, err)
 	case err != nil:
 		return nil, problem(client.ErrOwnerLost, "node %s went away with the call, which the partner may or may not have had: %v", node, err)
@@ -101,12 +100,6 @@ func (s *Server) forward(r *request, c *call, node, address string) (*shaper.Rep
 		return nil, problem(client.ErrNoOwner, "node %s holds the lease, but the node at %s does not own the route", node, address)
 	}
 	return &shaper.Reply{Status: response.StatusCode, Header: response.Header, Stream: response.Body, ContentLength: response.ContentLength}, nil
-}
-
-// safeToRepeat reports whether a call may go again though a lost owner may have sent it.
-func safeToRepeat(r *request, config *route.Config) bool {
-	return config.Delivery != route.AtMostOnce &&
-		(r.Method == http.MethodGet || r.Method == http.MethodHead || r.Header.Get(idempotencyKey) != "")
 }
 
 func passOn(r *request, c *call, target *url.URL) *http.Request {

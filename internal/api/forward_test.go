@@ -101,18 +101,22 @@ func TestOwnerAtAWrongAddress(t *testing.T) {
 	leadsTo.Store(new(http.NotFoundHandler()))
 	w.do("GET", "/proxy/crm/stranger", "").want(502, "advertise_url")
 
-	// An owner that dies with a call may have sent it, so only a call that is safe to repeat goes again.
+	// An owner that dies with a call may have sent it, so no kind of call goes again.
 	leadsTo.Store(new(http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if hops.Load() == 1 {
 			panic(http.ErrAbortHandler)
 		}
 		owner.API.ServeHTTP(w, r)
 	}))))
-	hops.Store(0)
-	w.do("POST", "/proxy/crm/once", "").want(502).with("Shaper-Error: owner_lost")
-	hops.Store(0)
-	w.do("POST", "/proxy/crm/keyed", "", "Idempotency-Key: k").want(200)
-	if got := w.partner.Arrivals(t, 1); len(got) != 1 || got[0].URI != "/v2/keyed" {
+	for _, method := range []string{"POST", "GET", "DELETE"} {
+		for _, header := range []string{"Accept: */*", "Idempotency-Key: k"} {
+			hops.Store(1) // leaves an idle connection, on which net/http would send a call again by itself
+			w.do("GET", "/proxy/crm/warm", "").want(200)
+			hops.Store(0)
+			w.do(method, "/proxy/crm/once", "", header).want(502).with("Shaper-Error: owner_lost")
+		}
+	}
+	if got := w.partner.Arrivals(t, 6); len(got) != 6 {
 		t.Errorf("the partner got %+v", got)
 	}
 }
