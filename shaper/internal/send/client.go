@@ -93,7 +93,7 @@ func New(cfg *route.Config, dial Dial, wake func()) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		target: target, headers: newHeaderSet(cfg, target), rules: cfg.ThrottleWhen, timeout: cfg.Timeout,
+		target: target, headers: newHeaderSet(cfg), rules: cfg.ThrottleWhen, timeout: cfg.Timeout,
 		http2: cfg.HTTP2, secrets: routeSecrets(cfg, target), keys: cfg.Keys, crew: newCrew(),
 	}
 	if cfg.Signing != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -208,4 +209,10 @@ func tunnel(conn net.Conn, addr string, user *url.Userinfo) error {
 		return fmt.Errorf("the proxy answered CONNECT with %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
 	return nil
+}
+
+// basicAuth is the Proxy-Authorization for the user in a proxy's URL.
+func basicAuth(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
 }

@@ -1,10 +1,8 @@
 package send
 
 import (
-	"encoding/base64"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -41,21 +39,12 @@ type headerSet struct {
 	scratch lines
 }
 
-func newHeaderSet(cfg *route.Config, target *target) *headerSet {
+func newHeaderSet(cfg *route.Config) *headerSet {
 	set := &headerSet{keys: cfg.Keys}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Headers)) {
 		set.route = append(set.route, queue.Header{Name: name, Value: string(cfg.Headers[name])})
 	}
-	set.route = set.route.with("Authorization", basicAuth(target.user))
 	return set
-}
-
-func basicAuth(user *url.Userinfo) string {
-	if user == nil {
-		return ""
-	}
-	password, _ := user.Password()
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
 }
 
 // merge returns a message's headers under own, the key's and the route's. They are good until the

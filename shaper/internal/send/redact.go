@@ -65,9 +65,6 @@ func routeSecrets(cfg *route.Config, target *target) []string {
 	if cfg.Signing != nil {
 		secrets = appendSecret(secrets, strings.TrimPrefix(string(cfg.Signing.Secret), "whsec_"), minCredential)
 	}
-	password, _ := target.user.Password()
-	secrets = appendSecret(secrets, password, minCredential)
-	secrets = appendSecret(secrets, strings.TrimPrefix(basicAuth(target.user), "Basic "), minCredential)
 	for pair := range strings.SplitSeq(target.query, "&") {
 		_, value, _ := strings.Cut(pair, "=")
 		plain, _ := url.QueryUnescape(value)

@@ -20,6 +20,7 @@ func TestPathsJoinByteForByte(t *testing.T) {
 		{"http://p.test/v2", "", "?a=1", "p.test/v2?a=1"},
 		{"http://p.test/v2/", "", "/a%2fb/%41|//c?x=%20&y", "p.test/v2/a%2fb/%41|//c?x=%20&y"},
 		{"http://p.test/v2?k=1", "", "/a?b=2", "p.test/v2/a?k=1&b=2"},
+		{"http://p.test?k=1&v", "", "/a?K=2&kk=3&%6b=4&v=5", "p.test/a?k=1&v&kk=3"},
 		{"http://p.test?k=1", "", "", "p.test/?k=1"},
 		{"http://{key}.p.test/{key}", "shop-1", "/a", "shop-1.p.test/shop-1/a"},
 		{"http://p.test/{key}/x", "a b?c#", "", "p.test/a%20b%3Fc%23/x"},
@@ -46,7 +47,6 @@ func TestStageRefusesWhatWouldLeaveTheTarget(t *testing.T) {
 
 func TestHeadersGoOverOneAnother(t *testing.T) {
 	bothProtocols(t, func(r *rig) {
-		r.cfg.Target = "http://user:pass@partner.test"
 		r.cfg.Headers = map[string]route.Secret{"x-a": "route", "x-b": "route"}
 		r.cfg.Keys = map[string]route.Key{"k": {Headers: map[string]route.Secret{"X-B": "key"}}}
 		seen := make(chan http.Header, 1)
@@ -58,7 +58,7 @@ func TestHeadersGoOverOneAnother(t *testing.T) {
 		got := <-seen
 		for name, want := range map[string]string{
 			"X-A": "route", "X-B": "key", "X-C": "1,2", "Idempotency-Key": "id", "Content-Type": "application/json",
-			"User-Agent": "shaper", "Accept-Encoding": "", "Shaper-Token": "", "Authorization": "Basic dXNlcjpwYXNz",
+			"User-Agent": "shaper", "Accept-Encoding": "", "Shaper-Token": "",
 		} {
 			r.check(strings.Join(got[name], ",") == want, "%s is %q, want %q", name, got[name], want)
 		}

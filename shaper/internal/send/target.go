@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -18,7 +19,6 @@ const keyStandIn = "0shaper0key0"
 // target is a route's base URL, in the parts that a request needs.
 type target struct {
 	scheme, host, path, query string
-	user                      *url.Userinfo
 	// keys is set where the target holds {key}. Jobs that were stored under another config were
 	// not checked against it.
 	keys *route.Checker
@@ -30,7 +30,7 @@ func parseTarget(text string) (*target, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return nil, unfit
 	}
-	t := &target{scheme: u.Scheme, path: u.EscapedPath(), query: u.RawQuery, user: u.User}
+	t := &target{scheme: u.Scheme, path: u.EscapedPath(), query: u.RawQuery}
 	if t.host, err = httpguts.PunycodeHostPort(u.Host); err != nil {
 		return nil, unfit
 	}
@@ -53,7 +53,7 @@ func (t *target) locate(job *queue.Job) (host, uri string, err error) {
 	if strings.ContainsFunc(job.Path, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
 		return "", "", &queue.FieldError{Field: "path", Problem: "holds a space or a control character"}
 	}
-	path, query, asks := strings.Cut(job.Path, "?")
+	path, query, _ := strings.Cut(job.Path, "?")
 	switch {
 	case path == "":
 		base = cmp.Or(base, "/")
@@ -62,11 +62,28 @@ func (t *target) locate(job *queue.Job) (host, uri string, err error) {
 	default:
 		base = strings.TrimSuffix(base, "/") + "/"
 	}
-	switch {
-	case t.query == "":
+	if t.query == "" {
 		return host, base + job.Path, nil
-	case asks && query != "":
-		return host, base + path + "?" + t.query + "&" + query, nil
 	}
-	return host, base + path + "?" + t.query, nil
+	return host, base + path + "?" + t.joinQuery(query), nil
+}
+
+// joinQuery puts a job's query after the target's, less the parameters that the target sets:
+// most servers take the last of a name, so the job would choose the account or the key.
+func (t *target) joinQuery(query string) string {
+	if query == "" {
+		return t.query
+	}
+	own := strings.Split(t.query, "&")
+	added := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		name := parameterName(pair)
+		return slices.ContainsFunc(own, func(set string) bool { return strings.EqualFold(parameterName(set), name) })
+	})
+	return strings.Join(append(own, added...), "&")
+}
+
+func parameterName(pair string) string {
+	name, _, _ := strings.Cut(pair, "=")
+	plain, _ := url.QueryUnescape(name)
+	return cmp.Or(plain, name)
 }
