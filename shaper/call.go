@@ -53,7 +53,9 @@ func (*IngressError) Error() string { return "over the route's ingress_limit" }
 func (r *Route) Call(ctx context.Context, call Call) (*Reply, error) {
 	s, job := r.settings.Load(), *call.Job
 	err := job.Validate()
-	if err == nil {
+	if err == nil && call.Rest != nil {
+		err = s.checker.CheckStreamed(&job, call.Length)
+	} else if err == nil {
 		err = s.checker.Check(&job)
 	}
 	if err != nil {

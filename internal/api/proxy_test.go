@@ -201,3 +201,22 @@ func TestDelayAndTTLApplyToCalls(t *testing.T) {
 		w.do("GET", "/proxy/crm/a", "", "Shaper-Max-Wait: 1h", "Shaper-TTL: 1m").want(429, "wait_too_long")
 	})
 }
+
+func TestAStreamedBodyCostsItsWholeLength(t *testing.T) {
+	byBytes := func(c *route.Config, _ *apitest.Options) {
+		c.MaxJobBytes, c.DefaultCost = 10, &route.DefaultCost{PerBodyByte: 1}
+		c.Limits = []route.Limit{{Rate: limit.Rate{Count: 1000, Period: time.Hour}, Algorithm: limit.TokenBucket, Unit: route.Cost}}
+	}
+	onBothNodes(t, always(nil), byBytes, func(t *testing.T, w *world) {
+		body := strings.Repeat("x", 600)
+		w.do("PUT", "/proxy/crm/a", body+body).want(400, "never fit")
+		unmeasured := w.request("PUT", "/proxy/crm/a", io.MultiReader(strings.NewReader(body)))
+		response, err := transport.RoundTrip(unmeasured) //nolint:bodyclose // read closes it
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.read(response).want(400, "Shaper-Cost", "Content-Length")
+		w.do("PUT", "/proxy/crm/a", body).want(200)
+		w.do("PUT", "/proxy/crm/a", body).want(429, "wait_too_long")
+	})
+}

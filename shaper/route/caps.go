@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -109,11 +110,19 @@ func (c *Cap) Applies(job *queue.Job) bool {
 	if m.Method != "" && !strings.EqualFold(m.Method, cmp.Or(job.Method, http.MethodPost)) {
 		return false
 	}
-	path, _, _ := strings.Cut(job.Path, "?")
-	if plain, err := url.PathUnescape(path); err == nil {
-		path = plain
+	asked, _, _ := strings.Cut(job.Path, "?")
+	return m.Path == "" || wildcardMatch(plainPath(m.Path), plainPath(asked))
+}
+
+// plainPath takes the spellings that servers read as one path to one, so that none escapes a limit.
+func plainPath(written string) string {
+	if plain, err := url.PathUnescape(written); err == nil {
+		written = plain
 	}
-	return m.Path == "" || wildcardMatch(strings.TrimPrefix(m.Path, "/"), strings.TrimPrefix(path, "/"))
+	if !strings.HasPrefix(written, "/") {
+		written = "/" + written
+	}
+	return path.Clean(written)[1:]
 }
 
 // wildcardMatch differs from path.Match in that a star crosses slashes, and "a/*" also covers "a".
@@ -141,5 +150,7 @@ func (c *Config) CostOf(job *queue.Job) float64 {
 	if job.Cost > 0 || c.DefaultCost == nil {
 		return job.Cost
 	}
-	return c.DefaultCost.Fixed + c.DefaultCost.PerBodyByte*float64(len(job.Body))
+	return c.DefaultCost.of(int64(len(job.Body)))
 }
+
+func (d *DefaultCost) of(bodyBytes int64) float64 { return d.Fixed + d.PerBodyByte*float64(bodyBytes) }

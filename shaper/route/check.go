@@ -3,6 +3,7 @@ package route
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/egressshaper/egress-shaper/queue"
 )
@@ -56,6 +57,19 @@ func (c *Checker) Check(job *queue.Job) error {
 		}
 	}
 	return nil
+}
+
+// CheckStreamed is Check for a call whose job holds only the start of its body. The whole has length
+// bytes, or -1 if that is unknown. It sets the job's cost where that goes by the length.
+func (c *Checker) CheckStreamed(job *queue.Job, length int64) error {
+	price := c.config.DefaultCost
+	if job.Cost == 0 && price != nil && price.PerBodyByte > 0 && slices.ContainsFunc(c.costed, func(limit Cap) bool { return limit.Applies(job) }) {
+		if length < 0 {
+			return &queue.FieldError{Field: "cost", Problem: "is required, because default_cost counts bytes and this large body has no Content-Length"}
+		}
+		job.Cost = price.of(length)
+	}
+	return c.Check(job)
 }
 
 // CheckStored is Check for a job that will be kept in the store, where a credential would rest

@@ -42,8 +42,15 @@ func TestCheck(t *testing.T) {
 		{path, queue.Job{Key: ".."}, "key"},
 		{path, queue.Job{Key: "..;a"}, "key"},
 		{path, queue.Job{Key: "a/b"}, "key"},
+		{path, queue.Job{Key: "%2e%2E"}, "key"},
+		{path, queue.Job{Key: "..%2fa"}, "key"},
+		{path, queue.Job{Key: "\uff0e\uff0e"}, "key"},
+		{path, queue.Job{Key: "a..b 100%"}, ""},
 		{costed, queue.Job{Path: "/models"}, ""},
 		{costed, queue.Job{Path: "/chat"}, "cost"},
+		{costed, queue.Job{Path: "/chat/"}, "cost"},
+		{costed, queue.Job{Path: "/.//%63hat?a=1"}, "cost"},
+		{costed, queue.Job{Path: "/chatter"}, ""},
 		{costed, queue.Job{Path: "/chat", Cost: 100}, ""},
 		{costed, queue.Job{Path: "/chat", Cost: 101}, "cost"},
 		{halved, queue.Job{Path: "/chat", Cost: 51}, "cost"},
@@ -62,12 +69,5 @@ func TestCheck(t *testing.T) {
 		if got == "headers" && c.Check(&test.job) != nil {
 			t.Errorf("case %d: a call that is not stored may carry credentials", i)
 		}
-	}
-}
-
-func TestTargetForEscapesTheKey(t *testing.T) {
-	c := Config{Target: "https://a.example/{key}/orders"}
-	if got := c.TargetFor("a b?#%"); got != "https://a.example/a%20b%3F%23%25/orders" {
-		t.Error(got)
 	}
 }

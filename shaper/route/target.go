@@ -6,15 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/egressshaper/egress-shaper/queue"
 )
 
 // KeyMark in a target stands for the job's key.
 const KeyMark = "{key}"
-
-// TargetFor returns the target with a key in place of KeyMark. Checker has judged the key fit.
-func (c *Config) TargetFor(key string) string {
-	return strings.ReplaceAll(c.Target, KeyMark, url.PathEscape(key))
-}
 
 // ShownTarget returns the target for logs and listings, with nothing in it that may be secret.
 func (c *Config) ShownTarget() string { return MaskURL(cmp.Or(c.TargetAsWritten, c.Target)) }
@@ -37,11 +34,12 @@ func (c *Config) validateTarget(fs *Faults) {
 		return
 	}
 	labels, segments := keyPlaces(c.Target)
-	problem := URLProblem(c.TargetFor("key"))
+	filled := strings.ReplaceAll(c.Target, KeyMark, "key")
+	problem := URLProblem(filled)
 	switch {
 	case labels+segments != strings.Count(c.Target, KeyMark):
 		problem = "{key} must be one whole DNS label or path segment, as in https://{key}.shop.example or https://api.example/{key}/orders"
-	case strings.ContainsAny(c.TargetFor("key"), "{}"):
+	case strings.ContainsAny(filled, "{}"):
 		problem = "{key} is the only placeholder; a value from the environment is written ${NAME}"
 	}
 	fs.Require(problem == "", "target", c.ShownTarget(), problem)
@@ -72,7 +70,10 @@ func isLabel(key string) bool {
 // isSegment refuses what a server could take, once unescaped, for a step out of the segment.
 func isSegment(key string) bool {
 	name, _, _ := strings.Cut(key, ";")
-	return name != "." && name != ".." && !strings.ContainsAny(key, `/\`)
+	if name == "." || strings.ContainsAny(key, `/\`) {
+		return false
+	}
+	return (&queue.Job{Path: "/" + url.PathEscape(key)}).Validate() == nil // which knows every spelling of ".."
 }
 
 // keyRule is what the target asks of a key.
@@ -90,7 +91,7 @@ func (r keyRule) problem(key string) string {
 	case r.label && !isLabel(key):
 		return "is part of the partner's host name, so it must be 1 to 63 lower-case letters, digits and inner hyphens"
 	case r.segment && !isSegment(key):
-		return `is one segment of the partner's path, so it cannot be "." or ".." or hold a slash`
+		return `is one segment of the partner's path, so it cannot be "." or "..", plain or escaped, or hold a slash`
 	}
 	return ""
 }
