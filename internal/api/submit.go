@@ -36,6 +36,7 @@ func (s *Server) submit(w http.ResponseWriter, r *request) error {
 		}
 		admit = r.route.Offer
 	}
+	admit = traced(admit, r.Header)
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return problem(client.ErrEncoding, "Content-Encoding %.40q is not supported; send the jobs uncompressed", encoding)
 	}

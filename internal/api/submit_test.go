@@ -106,3 +106,15 @@ func TestAsyncStoresTheRequestAsItIs(t *testing.T) {
 	w.do("POST", "/async/crm", "", token, "Shaper-Delay: 1h", "Idempotency-Key: later").want(202)
 	apitest.Await(t, "the delayed job", func() bool { return w.Status(t, "crm").Later == 1 })
 }
+
+func TestTheRequestsTraceReachesThePartner(t *testing.T) {
+	w := start(t, nil, func(c *route.Config, _ *apitest.Options) { c.Ordered = true })
+	w.do("POST", jobs, `{"id":"a"}`, "Traceparent: 00-1-2-01", "Tracestate: x=1", "Tracestate: y=2").want(202)
+	w.do("POST", jobs, `{"id":"a"}`, "Traceparent: 00-1-3-01").want(200, "duplicate")
+	w.do("POST", jobs, "{}\n"+`{"headers":{"TraceParent":"own"}}`, "Content-Type: application/x-ndjson",
+		"Traceparent: 00-4-5-01", "Tracestate: "+strings.Repeat("x", 513)).want(200)
+	got := w.partner.Arrivals(t, 3)
+	wantHeaders(t, got[0].Header, "Traceparent: 00-1-2-01", "Tracestate: x=1,y=2")
+	wantHeaders(t, got[1].Header, "Traceparent: 00-4-5-01", "Tracestate: ")
+	wantHeaders(t, got[2].Header, "Traceparent: own")
+}
