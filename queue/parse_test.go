@@ -102,6 +102,7 @@ func TestParseJobNamesTheFault(t *testing.T) {
 		{`{"headers":{"SHAPER-TOKEN":"1"}}`, "headers", "SHAPER-TOKEN"},
 		{`{"headers":` + manyHeaders(MaxHeaders+1) + `}`, "headers", "limit is 128"},
 		{`{"headers":{"A":"` + long(MaxHeaderBytes) + `"}}`, "headers", "limit"},
+		{`{"delay":"1h","ttl":"10m"}`, "ttl", "within its delay"},
 		{`{"body":"a","body_base64":"YQ=="}`, "body_base64", "together"},
 		{`{"body_base64":"a b"}`, "body_base64", "base64"},
 		{`{"body_base64":1234}`, "body_base64", "base64"},

@@ -76,6 +76,8 @@ func (j *Job) Validate() error {
 		return fieldError("delay", "is %v, and must be from 0s to %dd", j.Delay, MaxDelay/day)
 	case j.TTL < 0 || j.TTL > MaxTTL:
 		return fieldError("ttl", "is %v, and must be from 0s to %dd", j.TTL, MaxTTL/day)
+	case j.TTL > 0 && j.TTL <= j.Delay:
+		return fieldError("ttl", "is %v, so the job would expire within its delay of %v; both count from acceptance", j.TTL, j.Delay)
 	}
 	j.Method, j.Path = method, path
 	return nil
