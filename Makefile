@@ -2,7 +2,7 @@
 
 # Programs that Debian lacks are kept here. Valkey brings a redis-server of its own, so it comes last.
 export SHAPER_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shaper
-export PATH := $(PATH):/usr/sbin:$(SHAPER_TOOLS)/valkey/bin
+export PATH := $(PATH):/usr/sbin:$(SHAPER_TOOLS)/valkey/bin:$(SHAPER_TOOLS)/docker-compose/bin
 
 MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*' | sort))
 GOTEST := go test -race -tags brokers -count=1 -timeout 25m

@@ -6,7 +6,7 @@ set -eu
 # Each entry is a program and the Debian package that has it.
 needs="redis-server:redis-server java:default-jdk-headless mvn:maven"
 case $1 in
-test) needs="$needs redis-cli:redis-tools kcat:kcat chromium:chromium prometheus:prometheus promtool:promtool cc:build-essential" ;;
+test) needs="$needs redis-cli:redis-tools kcat:kcat chromium:chromium prometheus:prometheus promtool:promtool cc:build-essential curl:curl git:git shasum:perl pgrep:procps systemd-analyze:systemd" ;;
 bench) needs="$needs nginx:nginx-light node:nodejs npm:npm" ;;
 esac
 
@@ -39,9 +39,16 @@ if [ -n "$programs" ]; then
 	apt_get install --no-install-recommends $packages
 fi
 
-if [ "$1" = test ] && ! has valkey-server; then
-	has micromamba || fail "install valkey-server, or micromamba so that it can be fetched from conda-forge"
-	micromamba create --yes --quiet --prefix "$SHAPER_TOOLS/valkey" --override-channels --channel conda-forge valkey-server
+# from_conda PROGRAM DIRECTORY
+from_conda() {
+	! has "$1" || return 0
+	has micromamba || fail "install $1, or micromamba so that it can be fetched from conda-forge"
+	micromamba create --yes --quiet --prefix "$SHAPER_TOOLS/$2" --override-channels --channel conda-forge "$1"
+}
+if [ "$1" = test ]; then
+	from_conda valkey-server valkey
+	# Debian 12 has only the old Compose, which cannot read the file.
+	from_conda docker-compose docker-compose
 fi
 
 "$(dirname "$0")/kafka.sh" >/dev/null
