@@ -24,12 +24,12 @@ type outage struct {
 // BreakerOpen reports whether a breaker holds back the route, or the jobs that have no key.
 func (s *Scheduler) BreakerOpen() bool {
 	return s.outage.open || s.keyless.breaker.open ||
-		s.keys > 0 && s.keys <= len(s.failing) && s.outage.streak >= s.Config.CircuitBreaker.Failures &&
+		s.keys > 0 && s.keys <= len(s.outage.failing) && s.outage.streak >= s.Config.CircuitBreaker.Failures &&
 			s.Config.CircuitBreaker.Enabled && s.stoppedKeys() == s.keys
 }
 
 func (s *Scheduler) stoppedKeys() (count int) {
-	for _, f := range s.failing {
+	for _, f := range s.outage.failing {
 		if f.breaker.open && f.depth > 0 {
 			count++
 		}
@@ -52,8 +52,8 @@ func (s *Scheduler) countFailure(now Time, f *flow, detail string) {
 		return
 	}
 	s.outage.streak++
-	if len(s.failing) < max(config.Failures, 2) && !slices.Contains(s.failing, f) {
-		s.failing = append(s.failing, f)
+	if len(s.outage.failing) < max(config.Failures, 2) && !slices.Contains(s.outage.failing, f) {
+		s.outage.failing = append(s.outage.failing, f)
 	}
 	opened := false
 	trip := func(b *breaker) {
@@ -65,11 +65,11 @@ func (s *Scheduler) countFailure(now Time, f *flow, detail string) {
 		trip(&f.breaker)
 	}
 	if s.outage.streak >= config.Failures {
-		for _, failing := range s.failing {
+		for _, failing := range s.outage.failing {
 			trip(&failing.breaker)
 		}
 	}
-	if len(s.failing) >= max(config.Failures, 2) {
+	if len(s.outage.failing) >= max(config.Failures, 2) {
 		trip(&s.outage.breaker)
 	}
 	if opened {
@@ -85,14 +85,14 @@ func (s *Scheduler) countAnswer(f *flow) {
 	if s.outage.streak == 0 && f.breaker.streak == 0 {
 		return
 	}
-	clear(s.failing)
-	f.breaker, s.outage.breaker, s.failing = breaker{}, breaker{}, s.failing[:0]
+	clear(s.outage.failing)
+	f.breaker, s.outage.breaker, s.outage.failing = breaker{}, breaker{}, s.outage.failing[:0]
 	s.tellBreaker("")
 }
 
 func (s *Scheduler) tellBreaker(detail string) {
-	if open := s.BreakerOpen(); open != s.told {
-		s.told = open
+	if open := s.BreakerOpen(); open != s.outage.told {
+		s.outage.told = open
 		s.Changed(observe.Breaker, open, detail)
 	}
 }

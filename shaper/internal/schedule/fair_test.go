@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -105,7 +106,7 @@ func TestAMatchedLimitHoldsOnlyItsOwnJobs(t *testing.T) {
 	r.add(100, queue.Job{Method: "GET", Path: "/search/a/b?q=1"})
 	r.add(2000, queue.Job{Path: "/search/a"})
 	r.run(10 * time.Second)
-	between(t, "searches", len(r.sentWhere(func(j *queue.Job) bool { return j.Method == "GET" })), 5, 5)
+	between(t, "searches", len(r.sentWhere(func(j *queue.Job) bool { return j.Method == http.MethodGet })), 5, 5)
 	between(t, "all", len(r.log), 990, 1000)
 }
 

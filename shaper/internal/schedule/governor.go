@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"math"
 	"time"
 
 	"github.com/egressshaper/egress-shaper/shaper/limit"
@@ -80,7 +79,8 @@ func (g *governor) adjust(now Time, depth int) {
 	g.adjustedAt, g.pace, g.hold = now, g.rate, route.HoldNone
 	if g.ceiling > 0 {
 		beats := float64(g.calm) / float64(g.beat)
-		pace := g.ceiling * (cutTo + (restAt-cutTo)*min(beats/climbBeats, 1) + (1-restAt)*math.Pow(beats/creepBeats, 3))
+		crept := beats / creepBeats
+		pace := g.ceiling * (cutTo + (restAt-cutTo)*min(beats/climbBeats, 1) + (1-restAt)*crept*crept*crept)
 		if pace < g.rate {
 			g.pace, g.hold = pace, route.HoldAdaptive
 		} else {

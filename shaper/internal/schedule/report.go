@@ -34,7 +34,7 @@ func (s *Scheduler) Report(now Time) *route.Report {
 	}
 	if report.BreakerOpen {
 		probeAt := max(s.outage.probeAt, s.keyless.breaker.probeAt)
-		for _, f := range s.failing {
+		for _, f := range s.outage.failing {
 			probeAt = max(probeAt, f.breaker.probeAt)
 		}
 		report.NextProbe = max(0, probeAt-now)

@@ -60,7 +60,7 @@ type Scheduler struct {
 	window
 	gate
 	ledger
-	outage
+	outage   outage
 	governor governor
 	census   census
 
