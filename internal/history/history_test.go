@@ -69,6 +69,7 @@ func TestEachRuleAndItsExcuses(t *testing.T) {
 	cancelledAt := func(at time.Duration) change {
 		return func(h *History) { h.Jobs[5].State, h.Jobs[5].Cancel = queue.Cancelled, &Span{0, at} }
 	}
+	slowLink := func(h *History) { h.Transit = 600 * ms }
 	quota := capped(Cap{Count: 6, Period: time.Hour})
 	for name, c := range map[string]struct {
 		changes []change
@@ -118,6 +119,8 @@ func TestEachRuleAndItsExcuses(t *testing.T) {
 		"at most once, after a throttling":  {[]change{repeat, lastGets(429, ms), atMostOnce}, ""},
 		"out of order":                      {[]change{swapped}, OrderHolds},
 		"out of order, through a crash":     {[]change{swapped, fault(Crash, "n1", time.Second, time.Second)}, OrderHolds},
+		"out of order, on a slow link":      {[]change{swapped, slowLink}, OrderHolds},
+		"cut off on a slow link":            {[]change{swapped, slowLink, fault(Network, "", 450*ms, 450*ms)}, ""},
 		"out of order, between keys":        {[]change{swapped, func(h *History) { h.Jobs[1].Key = "b" }}, ""},
 		"out of order, with a delay":        {[]change{swapped, func(h *History) { h.Jobs[1].Unordered = true }}, ""},
 		"overtaken while it was backed off": {[]change{again("j4", 5*time.Second), func(h *History) { h.Requests[4].Status = 500 }}, OrderHolds},

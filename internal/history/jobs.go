@@ -83,7 +83,9 @@ func (c *checker) checkOrder() {
 		later, known := overtaker[job.Key]
 		// A job that is repeated because its outcome was lost comes after those that had followed it.
 		repeat := first.From <= later.From && slices.ContainsFunc(requests, c.forgettable)
-		if known && last.From > later.From && !repeat {
+		// The network can still deliver a request whose sender has given up on it.
+		ghost := c.unheard(last) && last.From <= later.From+c.Transit
+		if known && last.From > later.From && !repeat && !ghost {
 			c.report(OrderHolds, "%s arrived at %s, after %s of the same key at %s", job.ID, last.From, later.Job, later.From)
 		}
 		if !known || first.From < later.From {

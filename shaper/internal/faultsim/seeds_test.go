@@ -12,7 +12,7 @@ import (
 
 var (
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and log all that happens")
-	seedCount = flag.Uint64("seeds", 200, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", 300, "how many seeds to run")
 	firstSeed = flag.Uint64("from", 1, "the first seed")
 )
 
