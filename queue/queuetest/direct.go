@@ -6,6 +6,7 @@ var directCases = []testCase{
 	{"DirectJobs", directJobs},
 	{"DirectGarbage", directGarbage},
 	{"DirectDuplicates", directDuplicates},
+	{"DirectJobsRetireTheirTwins", directTwins},
 }
 
 func (r *rig) produce(jobs ...queue.Job) {
@@ -72,4 +73,13 @@ func directDuplicates(r *rig) {
 		r.that(fed[3].Job.ID != fed[4].Job.ID, "two records with no id were both given %q", fed[3].Job.ID)
 		r.depthBecomes(5)
 	}
+}
+
+// A letter that stayed would be replayed, and its job sent twice.
+func directTwins(r *rig) {
+	r.addLetters(roomyLetters, r.letter(queue.Deferred, job("a")), r.letter(queue.Refused, job("b")),
+		r.letter(queue.Refused, anonymous("x")), r.letter(queue.Deferred, job("other")))
+	r.produce(job("a"), job("b"), anonymous("x"))
+	r.read(r.acquire("one").Feed(), 3)
+	r.lettersAre("other")
 }

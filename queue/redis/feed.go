@@ -84,7 +84,11 @@ func (s *store) adopt(ctx context.Context, entries []queue.Entry, raws []rawEntr
 	var p plan
 	for i := range entries {
 		if job := &entries[i].Job; foreign(&entries[i]) {
-			p = p.texts(raws[i].position, job.ID, originOf(job.ID), job.Key).fingerprint(job.Fingerprint())
+			fingerprint, origin, given := job.Fingerprint(), originOf(job.ID), queue.Job{ID: job.ID}
+			if origin != "" && job.ID == s.foreignID(raws[i]) {
+				given.ID = ""
+			}
+			p = p.texts(raws[i].position, job.ID, origin, job.Key).fingerprint(fingerprint).twins(given.Twins(fingerprint))
 		}
 	}
 	if p == nil {

@@ -43,7 +43,7 @@ var (
 	releaseScript       = newScript(drains, "clock", "release")
 	checkpointScript    = newScript(drains, "clock", "checkpoint")
 	openScript          = newScript(drains, "clock", "history", "open")
-	adoptScript         = newScript(drains, "route", "clock", "ids", "adopt")
+	adoptScript         = newScript(drains, "route", "clock", "ids", "letters", "adopt")
 	forgetScript        = newScript(drains, "route", "clock", "ids", "forget")
 	readScript          = newScript(drains, "route", "clock", "entries", "read")
 	fetchScript         = newScript(drains, "route", "clock", "entries", "fetch")
