@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"time"
 
@@ -33,7 +35,7 @@ func directJob(record broker.Record, raw bool) (job queue.Job, err error) {
 	case record.Damage != nil:
 		return job, record.Damage
 	case raw:
-		job = queue.Job{Key: string(record.Key), Body: record.Value}
+		job = queue.Job{Key: rawKey(record.Key), Body: record.Value}
 		if jsontext.Value(record.Value).IsValid() {
 			job.BodyKind = queue.BodyJSON
 		}
@@ -45,4 +47,15 @@ func directJob(record broker.Record, raw bool) (job queue.Job, err error) {
 		return job, fmt.Errorf("the record has %d bytes, and only the first %d are kept: no job may be larger", len(record.Value), MaxJobBytes)
 	}
 	return job, err
+}
+
+// rawKey spells a record's key as a job's. Kafka's keys are any bytes, and are often numbers or Avro.
+func rawKey(key []byte) string {
+	switch job := (queue.Job{Key: string(key)}); {
+	case job.Validate() == nil:
+		return job.Key
+	case hex.EncodedLen(len(key)) <= queue.MaxKeyBytes:
+		return hex.EncodeToString(key)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(key))
 }

@@ -4,14 +4,18 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+
 	"github.com/egressshaper/egress-shaper/internal/kafkatest"
 	"github.com/egressshaper/egress-shaper/queue"
+	"github.com/egressshaper/egress-shaper/queue/kafka/internal/broker"
 )
 
 func TestLeaderKilledUnderLoad(t *testing.T) {
@@ -24,6 +28,9 @@ func TestLeaderKilledUnderLoad(t *testing.T) {
 	if settings["min.insync.replicas"] != "2" {
 		t.Errorf("min.insync.replicas is %s", settings["min.insync.replicas"])
 	}
+
+	followersAreNotRead(t, three, routes[0].journal)
+	weakTopicIsMended(t, three, nodes[0])
 
 	// Each producer sends a job until it is acknowledged, and then the next.
 	const producers = 4
@@ -80,4 +87,27 @@ func TestLeaderKilledUnderLoad(t *testing.T) {
 			t.Errorf("node %d has a depth of %d, not %d, or reported a loss", i, route.depth(), depth)
 		}
 	}
+}
+
+// A follower that lags says that an offset is past the end, which would have a source topic read again from its start.
+func followersAreNotRead(t *testing.T, three *kafkatest.Cluster, p broker.Partition) {
+	follower := three.Brokers[(three.Leader(t, p.Topic)+1)%3]
+	runs := must(connect(t, three.Brokers).PollMany(t.Context(), follower, []broker.Cursor{{Partition: p, Offset: 1 << 20}}, 1, 0))(t)
+	if !errors.Is(runs[0].Err, kafka.NotLeaderForPartition) {
+		t.Errorf("a follower answered: %v", runs[0].Err)
+	}
+}
+
+func weakTopicIsMended(t *testing.T, three *kafkatest.Cluster, n *node) {
+	client, options := connect(t, three.Brokers), newRoute()
+	weak := broker.Topic{
+		Name: "shaper." + options.Route + ".journal", Partitions: 2, Replicas: 3,
+		Settings: map[string]string{"min.insync.replicas": "1", "unclean.leader.election.enable": "true"},
+	}
+	check(t, client.Create(t.Context(), []broker.Topic{weak}))
+	check(t, n.open(options).Close())
+	eventually(t, "an operator's topic is made safe", func() bool {
+		settings := must(client.Settings(t.Context(), weak.Name))(t)
+		return settings["min.insync.replicas"] == "2" && settings["unclean.leader.election.enable"] == "false"
+	})
 }

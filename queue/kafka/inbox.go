@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +31,8 @@ type inbox struct {
 	source, raw bool
 
 	mu sync.Mutex
+	// edition is the topic's, as of this run. Cursors are kept under it. Only run changes it.
+	edition string
 	// ends has the end of each partition, as last seen.
 	ends map[int32]int64
 }
@@ -49,6 +52,15 @@ func (in *inbox) run(ctx context.Context) error {
 	if len(leaders) == 0 {
 		return fmt.Errorf("kafka: topic %s has no partition with a leader: %w", in.topic, broker.ErrNoTopic)
 	}
+	edition, err := in.client.Edition(ctx, in.topic)
+	if err != nil {
+		return err
+	}
+	in.mu.Lock()
+	if edition != in.edition {
+		in.edition, in.ends = edition, map[int32]int64{}
+	}
+	in.mu.Unlock()
 	// One leader's failure does not stop the others: they finish their round, and all start anew.
 	var group errgroup.Group
 	session, end := context.WithTimeout(ctx, layoutTime)
@@ -68,6 +80,19 @@ func (in *inbox) run(ctx context.Context) error {
 	return group.Wait()
 }
 
+func (in *inbox) partition(index int32) journal.Inbox {
+	return journal.Inbox{Topic: in.edition, Index: index}
+}
+
+// confirm fails if the topic is no longer of an edition.
+func (in *inbox) confirm(ctx context.Context, edition string) error {
+	current, err := in.client.Edition(ctx, in.topic)
+	if err == nil && current != edition {
+		return fmt.Errorf("kafka: topic %s has been made anew", in.topic)
+	}
+	return err
+}
+
 // round copies what one fetch brings.
 func (in *inbox) round(ctx context.Context, address string, partitions []int32) error {
 	cursors := make([]broker.Cursor, len(partitions))
@@ -75,7 +100,7 @@ func (in *inbox) round(ctx context.Context, address string, partitions []int32) 
 	in.view(func(s *journal.State) {
 		for i, index := range partitions {
 			p := broker.Partition{Topic: in.topic, Index: index}
-			cursors[i] = broker.Cursor{Partition: p, Offset: s.Cursor(journal.Inbox(p))}
+			cursors[i] = broker.Cursor{Partition: p, Offset: s.Cursor(in.partition(index))}
 		}
 	})
 	maxBytes := fetchBytes
@@ -85,6 +110,11 @@ func (in *inbox) round(ctx context.Context, address string, partitions []int32) 
 	runs, err := in.client.PollMany(ctx, address, cursors, maxBytes, pollTime)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(runs, func(run broker.Run) bool { return run.End != run.From.Offset }) {
+		if err := in.confirm(ctx, in.edition); err != nil {
+			return err
+		}
 	}
 	var commands []journal.Command
 	var failures []error
@@ -96,7 +126,7 @@ func (in *inbox) round(ctx context.Context, address string, partitions []int32) 
 			failures = append(failures, run.Err)
 		case room:
 			if records, next := run.Records(); next > run.From.Offset {
-				commands = append(commands, journal.Copy(journal.Inbox(run.From.Partition), run.From.Offset, next, in.parse(records), in.source)...)
+				commands = append(commands, journal.Copy(in.partition(run.From.Index), run.From.Offset, next, in.parse(records), in.source)...)
 			}
 		}
 	}
@@ -128,7 +158,7 @@ func (in *inbox) reposition(ctx context.Context, from broker.Cursor) error {
 	if err != nil {
 		return err
 	}
-	results, err := in.write(ctx, bulk, journal.Copy(journal.Inbox(from.Partition), from.Offset, start, nil, false)...)
+	results, err := in.write(ctx, bulk, journal.Copy(in.partition(from.Index), from.Offset, start, nil, false)...)
 	switch {
 	case err != nil || !results[0].OK || from.Offset < 0:
 	case from.Offset < start:
@@ -144,9 +174,6 @@ func (in *inbox) reposition(ctx context.Context, from broker.Cursor) error {
 func (in *inbox) count(ctx context.Context, runs []broker.Run) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.ends == nil {
-		in.ends = map[int32]int64{}
-	}
 	for _, run := range runs {
 		if in.ends[run.From.Index] = run.End; run.Err != nil {
 			delete(in.ends, run.From.Index)
@@ -155,7 +182,7 @@ func (in *inbox) count(ctx context.Context, runs []broker.Run) error {
 	var behind, recorded int64
 	in.view(func(s *journal.State) {
 		for index, end := range in.ends {
-			behind += max(0, end-s.Cursor(journal.Inbox{Topic: in.topic, Index: index}))
+			behind += max(0, end-s.Cursor(in.partition(index)))
 		}
 		recorded = s.Behind
 	})

@@ -140,18 +140,50 @@ func TestRawSource(t *testing.T) {
 	must(client.Produce(t.Context(), broker.Partition{Topic: options.SourceTopic},
 		broker.Record{Key: []byte("tenant"), Value: []byte(`{"id": 7}`)},
 		broker.Record{Value: []byte{0, 0xff}},
-		broker.Record{Key: []byte("line\nbreak"), Value: []byte("kept")},
+		broker.Record{Key: []byte{0, 0, 0, 7}},
+		broker.Record{Key: bytes.Repeat([]byte("long"), 100)},
+		broker.Record{Key: bytes.Repeat([]byte("long"), 101)},
 	))(t)
 	route := newNode(t).open(options)
-	fed := route.read(route.acquire("one").Feed(), 3)
+	fed := route.read(route.acquire("one").Feed(), 5)
 	if j := fed[0].Job; j.Key != "tenant" || string(j.Body) != `{"id": 7}` || j.BodyKind != queue.BodyJSON {
 		t.Errorf("the JSON record gave %+v", j)
 	}
 	if e := fed[1]; e.Fault != "" || string(e.Job.Body) != "\x00\xff" || e.Job.BodyKind != queue.BodyBytes {
 		t.Errorf("the binary record gave %+v", e)
 	}
-	if e := fed[2]; !strings.Contains(e.Fault, "key") || string(e.Job.Body) != "kept" {
-		t.Errorf("the record with a bad key gave %+v", e)
+	if e := fed[2]; e.Fault != "" || e.Job.Key != "00000007" {
+		t.Errorf("the record with a binary key gave %+v", e)
+	}
+	if a, b := fed[3], fed[4]; a.Fault != "" || b.Fault != "" || a.Job.Key == b.Job.Key {
+		t.Errorf("the records with long keys gave %+v and %+v", a, b)
+	}
+}
+
+func TestTopicMadeAnewIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"jobs", "source"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			options, _ := sourceRoute(t, 1)
+			topic, first := options.SourceTopic, newNode(t)
+			route := first.open(options)
+			if kind == "jobs" {
+				topic = route.backend.topic(options.Route, jobsKind)
+			}
+			produce(t, topic, 0, `{"id":"a"}`)
+			route.depthBecomes(1)
+			first.Close()
+
+			deleteTopics(t, topic)
+			client := connect(t, cluster.Brokers)
+			eventually(t, "the topic is gone", func() bool { return len(must(client.Describe(t.Context(), []string{topic}))(t).Topics) == 0 })
+			createTopic(t, topic, 1)
+			produce(t, topic, 0, `{"id":"b"}`, `{"id":"c"}`)
+			route = newNode(t).open(options)
+			idsAre(t, route.read(route.acquire("one").Feed(), 2), "a", "b")
+			route.depthBecomes(3)
+		})
 	}
 }
 

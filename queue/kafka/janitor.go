@@ -18,12 +18,14 @@ const (
 // janitor keeps what a route stores, and what a starting node reads, in step with its backlog.
 type janitor struct {
 	*replica
-	jobs    string
+	jobs    *inbox
 	sourced bool
 	// spare has the offset before which each partition was found to be spare in the last round.
 	// Deleting a round late lets nodes that are a little behind finish reading.
 	spare, trimmed map[broker.Partition]int64
-	generation     uint64
+	// Both are of this generation of the journal, and this edition of the jobs topic.
+	generation uint64
+	edition    string
 }
 
 // run does one round. A step that fails does not hold up the others.
@@ -65,13 +67,16 @@ func (j *janitor) moveStragglers(ctx context.Context) error {
 // trim deletes old frames and snapshots, and the records of the jobs topic that have been copied.
 func (j *janitor) trim(ctx context.Context) error {
 	spare := map[broker.Partition]int64{}
+	j.jobs.mu.Lock()
+	edition := j.jobs.edition
+	j.jobs.mu.Unlock()
 	j.view(func(s *journal.State) {
-		if j.generation != j.replica.generation {
-			j.generation, j.spare, j.trimmed = j.replica.generation, nil, map[broker.Partition]int64{}
+		if j.generation != j.replica.generation || j.edition != edition {
+			j.generation, j.edition, j.spare, j.trimmed = j.replica.generation, edition, nil, map[broker.Partition]int64{}
 		}
 		spare[j.journal], spare[j.snapshots] = s.Floor(), s.Snapshot.First
-		for index, offset := range s.Cursors(j.jobs) {
-			spare[broker.Partition{Topic: j.jobs, Index: index}] = offset
+		for index, offset := range s.Cursors(edition) {
+			spare[broker.Partition{Topic: j.jobs.topic, Index: index}] = offset
 		}
 	})
 	var failures []error
@@ -79,7 +84,7 @@ func (j *janitor) trim(ctx context.Context) error {
 		if offset = min(offset, spare[p]); offset == j.trimmed[p] {
 			continue
 		}
-		if err := j.client.Trim(ctx, p, offset); err != nil {
+		if err := j.trimOne(ctx, p, offset); err != nil {
 			failures = append(failures, err)
 		} else {
 			j.trimmed[p] = offset
@@ -87,6 +92,15 @@ func (j *janitor) trim(ctx context.Context) error {
 	}
 	j.spare = spare
 	return errors.Join(failures...)
+}
+
+func (j *janitor) trimOne(ctx context.Context, p broker.Partition, before int64) error {
+	if p.Topic == j.jobs.topic {
+		if err := j.jobs.confirm(ctx, j.edition); err != nil {
+			return err
+		}
+	}
+	return j.client.Trim(ctx, p, before)
 }
 
 // buryLetters writes a tombstone for each letter that was removed, and compaction then deletes it.

@@ -27,9 +27,9 @@ func (r *replica) tend() {
 }
 
 func (r *replica) duties(options queue.Options) map[string]func(context.Context) error {
-	jobs := r.backend.topic(r.route, jobsKind)
+	jobs := &inbox{replica: r, topic: r.backend.topic(r.route, jobsKind)}
 	duties := map[string]func(context.Context) error{
-		"reading the jobs topic": (&inbox{replica: r, topic: jobs}).run,
+		"reading the jobs topic": jobs.run,
 		"reclaiming space":       (&janitor{replica: r, jobs: jobs, sourced: options.SourceTopic != ""}).run,
 	}
 	if options.SourceTopic != "" {

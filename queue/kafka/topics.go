@@ -107,7 +107,7 @@ func (b *backend) prepare(ctx context.Context, options queue.Options) error {
 			}
 		}
 		for _, plan := range plans {
-			if err := b.enforce(ctx, plan); err != nil {
+			if err := b.enforce(ctx, plan, cmp.Or(cluster.Replicas[plan.name], replicas)); err != nil {
 				return err
 			}
 		}
@@ -115,29 +115,44 @@ func (b *backend) prepare(ctx context.Context, options queue.Options) error {
 	})
 }
 
+// needs returns the required settings, with those that keep an acknowledged record through a broker's loss.
+func (plan topicPlan) needs(replicas int) map[string]string {
+	settings := maps.Clone(plan.required)
+	if replicas > 1 {
+		settings["min.insync.replicas"], settings["unclean.leader.election.enable"] = strconv.Itoa((replicas+1)/2), "false"
+	}
+	return settings
+}
+
+// meets reports whether a setting's value will do. A number above zero is the least that will.
+func meets(value, needed string) bool {
+	has, _ := strconv.Atoi(value)
+	least, _ := strconv.Atoi(needed)
+	return value == needed || least > 0 && has >= least
+}
+
 func (plan topicPlan) topic(replicas int) broker.Topic {
 	settings := map[string]string{
-		"min.insync.replicas": strconv.Itoa((replicas + 1) / 2), "unclean.leader.election.enable": "false",
+		"min.insync.replicas": "1", "unclean.leader.election.enable": "false",
 		"max.message.bytes": strconv.Itoa(maxRecordBytes),
 		// Disk is freed a segment at a time, and the newest is never compacted.
 		"segment.bytes": strconv.Itoa(64 << 20), "segment.ms": strconv.FormatInt(time.Hour.Milliseconds(), 10),
 	}
-	maps.Copy(settings, plan.required)
+	maps.Copy(settings, plan.needs(replicas))
 	return broker.Topic{Name: plan.name, Partitions: plan.partitions, Replicas: replicas, Settings: settings}
 }
 
 // enforce gives a topic its required settings. It lacks them if a producer or a consumer came
 // first, and the broker created it with its defaults.
-func (b *backend) enforce(ctx context.Context, plan topicPlan) error {
+func (b *backend) enforce(ctx context.Context, plan topicPlan, replicas int) error {
 	settings, err := b.client.Settings(ctx, plan.name)
 	if err != nil {
 		return err
 	}
-	wrong := map[string]string{}
+	needs, wrong := plan.needs(replicas), map[string]string{}
 	var wanted []string
-	for _, name := range slices.Sorted(maps.Keys(plan.required)) {
-		size, _ := strconv.Atoi(settings[name])
-		if value := plan.required[name]; settings[name] != value && (name != "max.message.bytes" || size < maxRecordBytes) {
+	for _, name := range slices.Sorted(maps.Keys(needs)) {
+		if value := needs[name]; !meets(settings[name], value) {
 			wrong[name], wanted = value, append(wanted, name+"="+value)
 		}
 	}

@@ -23,9 +23,10 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 )
 
-// versions has the one version spoken of each request. Kafka has served them all since 2.4.
+// versions has the version spoken of each request, but for an idRequest. Kafka has served them all since 2.8.
+// Fetch stops at 10 because a follower answers later ones, and what it lacks then seems not to exist.
 var versions = map[protocol.ApiKey]int16{
-	protocol.Produce: 8, protocol.Fetch: 11, protocol.ListOffsets: 5, protocol.Metadata: 8,
+	protocol.Produce: 8, protocol.Fetch: 10, protocol.ListOffsets: 5, protocol.Metadata: 8,
 	protocol.CreateTopics: 4, protocol.DeleteRecords: 1, protocol.DescribeConfigs: 2,
 	protocol.IncrementalAlterConfigs: 0, protocol.ApiVersions: 0,
 	protocol.SaslHandshake: 1, protocol.SaslAuthenticate: 1,
@@ -100,8 +101,12 @@ func (k *conn) greet(ctx context.Context) error {
 	}
 	for _, api := range reply.ApiKeys {
 		key := protocol.ApiKey(api.ApiKey)
-		if v, used := versions[key]; used && (v < api.MinVersion || v > api.MaxVersion) {
-			return refuse("it does not serve version %d of %v; Kafka 2.4 to 4 do", v, key)
+		v, used := versions[key]
+		if key == protocol.Metadata && v >= api.MinVersion {
+			v = idVersion
+		}
+		if used && (v < api.MinVersion || v > api.MaxVersion) {
+			return refuse("it does not serve version %d of %v; Kafka 2.8 to 4 do", v, key)
 		}
 	}
 	return nil
@@ -159,7 +164,11 @@ func (k *conn) exchange(ctx context.Context, request protocol.Message) (raw []by
 		}
 	}()
 	k.serial++
-	if err := protocol.WriteRequest(k, versions[request.ApiKey()], k.serial, "shaper", request); err != nil {
+	version := versions[request.ApiKey()]
+	if _, ok := request.(*idRequest); ok {
+		version = idVersion
+	}
+	if err := protocol.WriteRequest(k, version, k.serial, "shaper", request); err != nil {
 		return nil, err
 	}
 	head, err := k.reader.Peek(8)

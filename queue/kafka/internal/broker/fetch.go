@@ -109,7 +109,7 @@ func (c *Client) fetch(ctx context.Context, address string, from []Cursor, maxBy
 	return decodeFetch(raw, topic.Topic, cursors)
 }
 
-// decodeFetch reads a reply of version 11 and leaves the batches as they are. kafka-go's decoder
+// decodeFetch reads a reply of version 10 and leaves the batches as they are. kafka-go's decoder
 // drops what is needed to pass aborted and empty batches, and copies every record twice.
 func decodeFetch(raw []byte, topic string, cursors map[int32]Cursor) ([]Run, error) {
 	s := scanner{rest: raw}
@@ -129,7 +129,6 @@ func decodeFetch(raw []byte, topic string, cursors map[int32]Cursor) ([]Run, err
 			for aborted := s.int32(); aborted > 0 && !s.bad; aborted-- {
 				run.aborted = append(run.aborted, transaction{s.int64(), s.int64()})
 			}
-			s.take(4) // preferred replica
 			run.batches = s.take(max(0, int(s.int32())))
 			runs = append(runs, run)
 		}

@@ -50,3 +50,22 @@ func (s *scanner) bytes() []byte {
 	}
 	return nil
 }
+
+func (s *scanner) uvarint() int {
+	n, size := binary.Uvarint(s.rest)
+	if size <= 0 {
+		size = -1
+	}
+	s.take(size)
+	return int(n)
+}
+
+// skipText and skipTags pass over a string and the tagged fields of a flexible version.
+func (s *scanner) skipText() { s.take(max(0, s.uvarint()-1)) }
+
+func (s *scanner) skipTags() {
+	for tags := s.uvarint(); tags > 0 && !s.bad; tags-- {
+		s.uvarint()
+		s.take(s.uvarint())
+	}
+}

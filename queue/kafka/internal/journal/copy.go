@@ -8,6 +8,7 @@ import (
 
 // Inbox is a partition that producers write straight to. Its records are copied into the journal.
 type Inbox struct {
+	// Topic tells the topic from an earlier one of the same name as well.
 	Topic string
 	Index int32
 }
