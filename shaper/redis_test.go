@@ -41,9 +41,11 @@ func TestTwoNodesOnRedis(t *testing.T) {
 		return engine.Routes()[0]
 	}
 
-	door := start(true)
+	door, other := start(true), start(true)
+	expect(t, "depth on another node", must(other.Status(ctx)).Depth, 0)
 	receipts, _, _ := door.Submit(ctx, "p", jobs("j", 60, queue.Job{}))
 	expect(t, "receipts", tally(receipts), "[202/queued/:10 429/refused/overflow:50]")
+	expect(t, "depth on another node", must(other.Status(ctx)).Depth, 10)
 	for _, r := range receipts[10:] {
 		expect(t, "letter", must(door.Letter(ctx, r.ID)).Job.ID, r.ID)
 	}

@@ -260,10 +260,10 @@ func TestStoreTraffic(t *testing.T) {
 		}
 		if calls := during(func() {
 			for range 1000 {
-				expect(t, "depth", n.status().Depth, 1000)
+				expect(t, "depth", must(n.Level(t.Context())).Depth, 1000)
 			}
 		}); calls > 2 {
-			t.Errorf("1000 looks at the status made %d calls", calls)
+			t.Errorf("1000 polls for backpressure made %d calls", calls)
 		}
 	})
 }
