@@ -61,6 +61,8 @@ type Engine struct {
 	events  hub
 	// reloaded asks Run to look for routes that are stored and not configured.
 	reloaded signal
+	// starting bounds the routes that begin to drain at once.
+	starting chan struct{}
 
 	// mu orders reloads, and the start and end of Run.
 	mu      sync.Mutex
@@ -86,7 +88,7 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 		options.Node = cmp.Or(host, "node") + "-" + id[len(id)-9:len(id)-1]
 	}
 	options.Log, options.Grace = cmp.Or(options.Log, slog.Default()), cmp.Or(options.Grace, DefaultGrace)
-	e := &Engine{options: options, reloaded: newSignal(), events: hub{joined: newSignal()}}
+	e := &Engine{options: options, reloaded: newSignal(), starting: make(chan struct{}, fanOut), events: hub{joined: newSignal()}}
 	e.routes.Store(&routeTable{})
 	if err := e.Reload(ctx, options.Routes); err != nil {
 		return nil, err

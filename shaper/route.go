@@ -75,7 +75,7 @@ func (e *Engine) newRoute(config *route.Config, store queue.Store) *Route {
 		}}
 		r.owner = owner.New(owner.Options{
 			Store: store, Self: queue.Owner{Node: o.Node, URL: o.AdvertiseURL}, Config: config, Dial: o.Dial,
-			Log: r.log, Observer: listener{r}, Departed: r.departed, Finish: r.finish, Tend: keeper.Run, Grace: o.Grace,
+			Log: r.log, Observer: listener{r}, Departed: r.departed, Finish: r.finish, Tend: keeper.Run, Starting: e.starting, Grace: o.Grace,
 		})
 	}
 	return r

@@ -29,7 +29,7 @@ const (
 	retryPause      = 500 * time.Millisecond
 )
 
-// Options sets an Owner up. Finish, Tend, Departed and Dial are optional.
+// Options sets an Owner up. Finish, Tend, Departed, Starting and Dial are optional.
 type Options struct {
 	Store    queue.Store
 	Self     queue.Owner
@@ -43,6 +43,9 @@ type Options struct {
 	Tend func(ctx context.Context, woken <-chan struct{})
 	// Departed is called on the pacer's goroutine after each write.
 	Departed func()
+	// Starting is shared by the routes of a store. Its capacity is how many may begin a shift at
+	// once, so that thousands do not swamp the store and then all time out.
+	Starting chan struct{}
 	// Grace is how long a stop waits for the requests in flight.
 	Grace time.Duration
 }

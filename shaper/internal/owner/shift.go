@@ -112,6 +112,14 @@ func (o *Owner) begin(ctx context.Context, current *setup, lease queue.Lease) (*
 	if err := o.settler.flush(ctx, storeTimeout); err != nil {
 		return nil, fmt.Errorf("settling earlier outcomes: %w", err)
 	}
+	if turns := o.options.Starting; turns != nil {
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+		case <-ctx.Done():
+			return nil, errStopping
+		}
+	}
 	if err := s.restore(); err != nil {
 		return nil, fmt.Errorf("restoring the limits: %w", err)
 	}
