@@ -11,9 +11,6 @@ import (
 	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
-// ValidateRoutes reports everything that would make New or Reload refuse these routes, short of the store.
-func ValidateRoutes(routes []route.Config) error { return route.ValidateAll(routes) }
-
 // Reload replaces the routes. After an error nothing has changed. A route that stays keeps its
 // lease and its place in every limit, and one that goes keeps its jobs in the store (see Orphans).
 // The maps, slices and pointers inside the configs must not be changed afterwards.
