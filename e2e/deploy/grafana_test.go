@@ -24,8 +24,11 @@ func init() {
 	cog.NewRuntime().RegisterDataqueryVariant(prometheus.VariantConfig())
 }
 
+// classic is the format that Grafana has long provisioned from files. Its successor needs a newer Grafana.
+type classic = dashboard.Dashboard //nolint:staticcheck // deprecated in favour of that successor
+
 // board is the dashboard as Grafana's own types read it.
-func board(t *testing.T) (d dashboard.Dashboard) {
+func board(t *testing.T) (d classic) {
 	t.Helper()
 	must(t, json.Unmarshal([]byte(source(t, dashboardFile)), &d))
 	must(t, d.Validate())
@@ -60,7 +63,7 @@ func lost(path string, from, in any) (paths []string) {
 // field does not survive being read and written, so that is the test.
 func TestGrafanaKnowsEveryFieldOfTheDashboard(t *testing.T) {
 	unknown := func(text string) []string {
-		var d dashboard.Dashboard
+		var d classic
 		var before, after any
 		must(t, json.Unmarshal([]byte(text), &d))
 		again, err := json.Marshal(d)
