@@ -120,7 +120,7 @@ func (a *attempt) done(result send.Result) {
 	s := a.shift
 	at, verdict := s.now(), reply.Classify(s.config.ThrottleWhen, &result, time.Now())
 	heard := schedule.Reply{
-		Outcome: verdict.Outcome, Pause: verdict.Pause, Global: verdict.Global,
+		Outcome: verdict.Outcome, Pause: verdict.Pause, Global: verdict.Global, Spent: verdict.Spent,
 		Unclear: result.Err != nil || result.Status >= 500, Unanswered: result.Err != nil,
 	}
 	switch {

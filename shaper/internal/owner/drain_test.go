@@ -195,3 +195,22 @@ func TestFinishComesBeforeSettlingAndHoldsBackSending(t *testing.T) {
 		equal(t, "the reply that the store keeps", string(kept.Body), "hello")
 	})
 }
+
+func TestAFailurePausesTheRouteOnlyIfItSaysThatNothingRemains(t *testing.T) {
+	for headers, want := range map[string]int{
+		"&header=Retry-After:30": 5,
+		"&header=X-RateLimit-Remaining:0&header=X-RateLimit-Reset:30": 1,
+	} {
+		t.Run(headers, func(t *testing.T) {
+			inRig(t, "10/s", nil, func(t *testing.T, r *rig) {
+				r.add(1, "?status=500&times=1"+headers)
+				r.add(4, "")
+				r.start()
+				time.Sleep(29 * time.Second)
+				equal(t, "arrivals during the wait", r.partner.Count(), want)
+				time.Sleep(2 * time.Second)
+				equal(t, "depth afterwards", r.depth(), 0)
+			})
+		})
+	}
+}

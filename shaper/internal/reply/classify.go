@@ -19,6 +19,8 @@ type Verdict struct {
 	Pause time.Duration
 	// Global means that the partner says the wait is for every key.
 	Global bool
+	// Spent means that a failure also says that nothing remains, so its wait is not for its own job alone.
+	Spent bool
 }
 
 // Classify judges a result by the first rule that matches it, or else by its status. now is the
@@ -39,6 +41,7 @@ func Classify(rules []route.ThrottleRule, r *send.Result, now time.Time) Verdict
 		// On a 202, Retry-After says when to ask for the result, and not to stop sending.
 		return v
 	}
+	v.Spent = v.Outcome == observe.Failed && s.spent()
 	v.Pause = s.pause(r.Status == http.StatusTooManyRequests)
 	return v
 }

@@ -22,6 +22,8 @@ type Reply struct {
 	Pause time.Duration
 	// Global means that the pause is for the whole route, even where keys have limits of their own.
 	Global bool
+	// Spent means that a failure's pause is not for its own job alone.
+	Spent bool
 	// Unclear means that the partner may have acted on a request that failed.
 	Unclear bool
 	// Unanswered means that no reply came, so the request may still be on its way.
@@ -83,7 +85,9 @@ func (s *Scheduler) hear(now Time, t *Ticket, reply Reply) {
 	fresh := t.SentAt >= a.pausedAt
 	switch reply.Outcome {
 	case observe.Failed:
-		return
+		if !reply.Spent {
+			return
+		}
 	case observe.Throttled:
 		if fresh {
 			a.pausedAt = now
