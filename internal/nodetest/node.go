@@ -24,7 +24,7 @@ type Node struct {
 	Token string
 }
 
-var readyLine = regexp.MustCompile(`is ready.* listen=(\S+) `)
+var readyLine = regexp.MustCompile(`is ready.*[ "]listen(?:=|":")([^ "]+)[ "]`)
 
 // StartNode runs a command in dir, on a free port, and waits until it is ready.
 func StartNode(dir string, env []string, program string, args ...string) (*Node, error) {
