@@ -58,7 +58,7 @@ func (s *shift) handOver(ctx context.Context) (deadline time.Duration) {
 		}
 	}
 	if !orderly {
-		s.remembered.notes, s.remembered.at = s.scheduler.Close(now, true), now
+		s.remembered.notes, s.remembered.at, s.remembered.savedAt = s.scheduler.Close(now, true), now, s.savedAt
 	}
 	return now + wait
 }

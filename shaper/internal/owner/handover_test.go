@@ -7,6 +7,7 @@ import (
 
 	"github.com/egressshaper/egress-shaper/internal/partner"
 	"github.com/egressshaper/egress-shaper/queue"
+	"github.com/egressshaper/egress-shaper/shaper/internal/board"
 	"github.com/egressshaper/egress-shaper/shaper/limit"
 	"github.com/egressshaper/egress-shaper/shaper/route"
 )
@@ -160,6 +161,42 @@ func TestAQuotaOutlivesALostCheckpoint(t *testing.T) {
 		n.link.cut.Store(false)
 		time.Sleep(time.Minute)
 		between(t, "arrivals", r.partner.Count(), 298, 300)
+	})
+}
+
+func TestAnOwnerThatLearnsLateOfItsLostLeaseKeepsToWhatItsSuccessorUsed(t *testing.T) {
+	quota := func(c *route.Config) {
+		c.Limits = []route.Limit{{Rate: limit.Rate{Count: 10, Period: time.Hour}, Algorithm: limit.SlidingWindowLog}}
+	}
+	inRig(t, "100/s", quota, func(t *testing.T, r *rig) {
+		first, second := r.start(), r.start()
+		notice := first.loseLease()
+		r.add(20, "")
+		time.Sleep(time.Second)
+		second.stop()
+		time.Sleep(time.Second)
+		notice()
+		time.Sleep(time.Minute)
+		equal(t, "the first is the owner again", first.Report() != nil, true)
+		equal(t, "arrivals", r.partner.Count(), 10)
+	})
+}
+
+func TestAnOwnerWithALostLeaseNeitherCancelsNorReports(t *testing.T) {
+	inRig(t, "10/s", nil, func(t *testing.T, r *rig) {
+		r.add(1, "")
+		r.post(board.Pause(true))
+		first, _ := r.start(), r.start()
+		first.loseLease()
+		time.Sleep(time.Second)
+		equal(t, "it reports", first.Report() != nil, false)
+		// The first sees the order before the second does.
+		r.check(r.store.Post(t.Context(), []queue.Note{board.Cancel(r.lookup("j1").Position, true)}, false))
+		first.Poke()
+		r.post(board.Pause(false))
+		time.Sleep(time.Minute)
+		equal(t, "state", r.lookup("j1").State, queue.Cancelled)
+		equal(t, "arrivals", r.partner.Count(), 0)
 	})
 }
 

@@ -17,10 +17,15 @@ const (
 	pokeTimeout = 2 * time.Second
 )
 
+// readBoard returns only orders that were given before the lease ended. Every successor sees those
+// before it loads a job, so it cannot send one that is cancelled here.
 func (s *shift) readBoard() (board.Board, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
 	defer cancel()
 	state, err := s.store.State(ctx, s.config.Bounds())
+	if err == nil && !s.lease.Held() {
+		return board.Board{}, queue.ErrLeaseLost
+	}
 	return board.Read(state), err
 }
 

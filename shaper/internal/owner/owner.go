@@ -65,7 +65,8 @@ type Owner struct {
 	// remembered is the limits as they stood when the lease was lost, in case the store was too.
 	remembered struct {
 		notes []queue.Note
-		at    time.Duration
+		// at is when the notes were made, and savedAt is the shift's.
+		at, savedAt time.Duration
 	}
 }
 
@@ -181,7 +182,7 @@ func (o *Owner) Reconfigure(config *route.Config, store queue.Store) {
 
 // Report returns the route's condition, or nil when this process is not its owner.
 func (o *Owner) Report() *route.Report {
-	if s := o.shift.Load(); s != nil {
+	if s := o.shift.Load(); s != nil && s.lease.Held() {
 		return s.report.Load().aged(o.now())
 	}
 	return nil

@@ -85,6 +85,7 @@ func (s *shift) sendDue() (bool, time.Duration) {
 // save writes the limits' state ahead of the sends that it covers. It is not cancelled with the
 // shift, so that it cannot land after the shift's last save.
 func (s *shift) save(notes []queue.Note) {
+	began := s.now()
 	s.helpers.Go(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
 		defer cancel()
@@ -93,6 +94,7 @@ func (s *shift) save(notes []queue.Note) {
 			if err != nil {
 				s.ended = fmt.Errorf("saving the limits: %w", err)
 			} else {
+				s.savedAt = began
 				s.scheduler.Saved(now)
 			}
 		})

@@ -137,6 +137,7 @@ var errAway = errors.New("the store is away")
 type link struct {
 	queue.Store
 	cut, direct, amnesia, mute, behind atomic.Bool
+	lease                              atomic.Pointer[linkLease]
 }
 
 func (l *link) Settle(ctx context.Context, batch []queue.Settlement) error {
@@ -162,13 +163,28 @@ func (l *link) Acquire(ctx context.Context, owner queue.Owner) (queue.Lease, err
 		return nil, errAway
 	}
 	lease, err := l.Store.Acquire(ctx, owner)
-	return linkLease{lease, l}, err
+	if err != nil {
+		return nil, err
+	}
+	held := linkLease{lease, l, make(chan struct{})}
+	l.lease.Store(&held)
+	return held, nil
+}
+
+// loseLease ends the lease unnoticed, as a freeze does. Its holder hears of it at notice.
+func (n *node) loseLease() (notice func()) {
+	lease := n.link.lease.Load()
+	_ = lease.Release(context.Background()) // it cannot fail
+	return func() { close(lease.noticed) }
 }
 
 type linkLease struct {
 	queue.Lease
-	link *link
+	link    *link
+	noticed chan struct{}
 }
+
+func (l linkLease) Done() <-chan struct{} { return l.noticed }
 
 func (l linkLease) Save(ctx context.Context, notes []queue.Note) error {
 	if l.link.cut.Load() {
@@ -184,15 +200,19 @@ func (l linkLease) Checkpoint(ctx context.Context) ([]queue.Note, time.Time, err
 	return l.Lease.Checkpoint(ctx)
 }
 
-func (l linkLease) Feed() queue.Feed { return linkFeed{l.Lease.Feed(), l.link} }
+func (l linkLease) Feed() queue.Feed { return linkFeed{l.Lease.Feed(), l.link, l.noticed} }
 
 type linkFeed struct {
 	queue.Feed
-	link *link
+	link    *link
+	noticed chan struct{}
 }
 
 func (f linkFeed) Next(ctx context.Context, limit int) (queue.Batch, error) {
 	batch, err := f.Feed.Next(ctx, limit)
+	if errors.Is(err, queue.ErrLeaseLost) {
+		signal(f.noticed).wait(ctx)
+	}
 	for i := range batch.Entries {
 		batch.Entries[i].Direct = f.link.direct.Load()
 	}

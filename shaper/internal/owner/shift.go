@@ -49,6 +49,9 @@ type shift struct {
 	// The rest belongs to the pacer's goroutine.
 	scheduler *schedule.Scheduler
 	ended     error
+	// savedAt is when the latest save that succeeded began or, before any, the reading of the
+	// checkpoint. Whatever a successor saves is later, however late this shift learns of it.
+	savedAt   time.Duration
 	loader    loader
 	inFlight  map[*attempt]struct{}
 	waiting   map[*attempt]struct{} // calls not yet sent
@@ -139,11 +142,12 @@ func (o *Owner) begin(ctx context.Context, current *setup, lease queue.Lease) (*
 	return s, nil
 }
 
-// restore loads the limits' state from the checkpoint, or from this process's memory where no
-// other owner has saved since: a store that failed may have lost or rolled back the checkpoint.
+// restore loads the limits' state from the checkpoint, or from this process's memory where the
+// checkpoint is older than what this process saved: a store that failed may have rolled it back.
 func (s *shift) restore() error {
 	ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
 	defer cancel()
+	s.savedAt = s.now()
 	notes, storeNow, err := s.lease.Checkpoint(ctx)
 	if err != nil {
 		return err
@@ -152,7 +156,7 @@ func (s *shift) restore() error {
 	saved := func(note queue.Note) time.Duration { return clock.local(note.At) + stampError }
 	remembered := s.remembered.notes != nil
 	for _, note := range notes {
-		remembered = remembered && (note.Name != schedule.RouteNote || saved(note) < s.remembered.at+2*stampError)
+		remembered = remembered && (note.Name != schedule.RouteNote || saved(note) < s.remembered.savedAt)
 	}
 	if remembered {
 		notes, saved = s.remembered.notes, func(queue.Note) time.Duration { return s.remembered.at }
