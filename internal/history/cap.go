@@ -75,7 +75,9 @@ func (c *checker) remembered(limit Cap) []Span {
 		}
 		change := Forever
 		for _, f := range c.Faults {
-			if f.To >= step.From && slices.Contains([]Kind{Crash, Freeze, Store, Stop, Handover}, f.Kind) {
+			// The change of owner that a fault began is over once the next owner is seen to send.
+			over := slices.ContainsFunc(c.Requests, func(r Request) bool { return r.From > f.To+c.Transit && r.From < step.From })
+			if !over && slices.Contains([]Kind{Crash, Freeze, Store, Stop, Handover}, f.Kind) {
 				change = min(change, f.From)
 			}
 		}

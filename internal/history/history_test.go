@@ -92,7 +92,7 @@ func TestEachRuleAndItsExcuses(t *testing.T) {
 		"before a cap was in force":         {[]change{func(h *History) { h.Caps[0].During = &Span{time.Second, Forever} }, calls(1)}, ""},
 		"a quota after a step":              {[]change{quota, calls(5 * time.Second), fault(ClockForward, "", 3*time.Second, 3*time.Second)}, CapHolds},
 		"a quota after a step and a stop":   {[]change{quota, calls(5 * time.Second), fault(ClockForward, "", 3*time.Second, 3*time.Second), fault(Stop, "n1", 4*time.Second, 4*time.Second)}, ""},
-		"a quota after a stop and a step":   {[]change{quota, calls(5 * time.Second), fault(ClockForward, "", 4*time.Second, 4*time.Second), fault(Stop, "n1", 3*time.Second, 3*time.Second)}, CapHolds},
+		"a quota after a stop and a step":   {[]change{quota, calls(5 * time.Second), fault(ClockForward, "", 4*time.Second, 4*time.Second), fault(Stop, "n1", time.Second, time.Second)}, CapHolds},
 		"a forgotten job":                   {[]change{lastEnds("", "")}, AcceptedIsKept},
 		"delivered, but it failed":          {[]change{lastGets(500, ms)}, AcceptedIsKept},
 		"cancelled unasked":                 {[]change{lastEnds(queue.Cancelled, "")}, AcceptedIsKept},
