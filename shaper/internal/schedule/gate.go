@@ -8,6 +8,10 @@ import (
 	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
+// unreadyPerCall ends the search for a ticket that is ready. Those behind so many that are not were
+// staged later and mostly wait for the same thing. Once the first count as stuck, it goes further.
+const unreadyPerCall = 8
+
 // gate is what the latest looks at the lanes and at the staged tickets found.
 type gate struct {
 	pass uint64
@@ -31,7 +35,7 @@ func (s *Scheduler) Due(now Time) (*Ticket, Time) {
 		return nil, by.until
 	}
 	s.pass++
-	next := Never
+	next, unready := Never, 0
 	for _, t := range s.staged {
 		if t.Expires <= now {
 			s.expire(now, t)
@@ -47,9 +51,14 @@ func (s *Scheduler) Due(now Time) (*Ticket, Time) {
 			default:
 				t.missed = true
 			}
-			t.lane.blocked = s.pass
+			t.lane.blocked, t.lane.unready = s.pass, by.until <= now
 		}
 		next = min(next, s.passOver(now, t), t.Expires)
+		if t.lane.unready && !t.stuck {
+			if unready++; unready == unreadyPerCall {
+				break
+			}
+		}
 	}
 	s.slot = 0
 	return nil, next

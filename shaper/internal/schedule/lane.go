@@ -28,6 +28,7 @@ type lane struct {
 	turn    uint64
 	next    *lane
 	blocked uint64 // the pass of the gate in which one of its tickets was held
+	unready bool   // and that was not by a limit
 }
 
 // ring is the lanes of one kind that wait for their turn.
