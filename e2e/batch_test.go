@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -156,7 +157,7 @@ func TestRunOfASpreadsheet(t *testing.T) {
 	d.ends(d.command(args...), 1, "line 3: rejected", "1 delivered, 1 failed", "--retry-failed")
 	d.ends(d.command(append(args, "--retry-failed")...), 0, "2 delivered, 0 failed")
 	d.quietFor(0, 3)
-	if a := d.partner.Arrivals("")[0]; a.Method != "PUT" || string(a.Body) != `{"Email":"a/b@x.example","Zip":"00123","Status":"200"}` ||
+	if a := d.partner.Arrivals("")[0]; a.Method != http.MethodPut || string(a.Body) != `{"Email":"a/b@x.example","Zip":"00123","Status":"200"}` ||
 		a.Headers.Get("X-Api-Key") != "hush" || a.Headers.Get("Content-Type") != "application/json" {
 		t.Errorf("the partner got %s %v %s", a.Method, a.Headers, a.Body)
 	}
