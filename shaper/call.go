@@ -86,7 +86,7 @@ func (r *Route) Call(ctx context.Context, call Call) (*Reply, error) {
 
 // awaitOwnership returns nil if this node owns the route. It waits out a short gap between owners.
 func (r *Route) awaitOwnership(ctx context.Context, wait time.Duration) error {
-	if r.report() != nil {
+	if r.owner != nil && r.owner.Owns() {
 		return nil
 	}
 	verdict, maxAge := ErrNoOwner, viewAge

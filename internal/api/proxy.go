@@ -121,8 +121,6 @@ var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 // relayReply passes a reply on as it comes.
 func (s *Server) relayReply(w http.ResponseWriter, r *request, reply *shaper.Reply) {
 	defer reply.Stream.Close()
-	defer context.AfterFunc(r.Context(), func() { _ = reply.Stream.Close() })()
-
 	header := w.Header()
 	header["Content-Type"] = nil // or net/http would guess one
 	for name, values := range reply.Header {
@@ -135,6 +133,11 @@ func (s *Server) relayReply(w http.ResponseWriter, r *request, reply *shaper.Rep
 	}
 	s.allowWrite(w)
 	w.WriteHeader(reply.Status)
+	if reply.Arrived {
+		_, _ = io.Copy(w, reply.Stream) // a caller that has gone needs no telling
+		return
+	}
+	defer context.AfterFunc(r.Context(), func() { _ = reply.Stream.Close() })()
 	out := streamWriter{s, w}
 	if reply.ContentLength < 0 && out.flush() != nil {
 		return

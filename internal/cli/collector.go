@@ -7,12 +7,12 @@ import (
 	"runtime/metrics"
 )
 
-// Between two collections the heap may grow by leastGrowth, or by leastPercent if that is more.
+// Between two collections the heap may grow by leastGrowth, or by half of what the collector has to
+// scan if that is more.
 // Go's default, to double, would collect a small heap hundreds of times a second under load, which
 // disturbs the pacer, and would double a large backlog's memory, which is cheap to collect.
 const (
-	leastGrowth  = 24 << 20
-	leastPercent = 35
+	leastGrowth = 12 << 20
 	// smallestHeap is the runtime's own floor, which it scales by the percentage too.
 	smallestHeap = 4 << 20
 )
@@ -22,13 +22,13 @@ func tuneCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	roots := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	roots := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(roots)
-	debug.SetGCPercent(growthPercent(roots[0].Value.Uint64() + roots[1].Value.Uint64()))
+	debug.SetGCPercent(growthPercent(roots[0].Value.Uint64()+roots[1].Value.Uint64(), roots[2].Value.Uint64()))
 	// An object with a pointer in it is allocated alone, so the next collection is sure to free it.
 	runtime.AddCleanup(new(*byte), func(struct{}) { tuneCollector() }, struct{}{})
 }
 
-func growthPercent(live uint64) int {
-	return int(max(leastPercent, 100*leastGrowth/max(live, smallestHeap)))
+func growthPercent(live, scanned uint64) int {
+	return int(max(1, 100*max(leastGrowth, min(scanned, live)/2)/max(live, smallestHeap)))
 }

@@ -2,10 +2,13 @@ package cli
 
 import "testing"
 
-func TestTheHeapGrowsByAFixedAmountUntilItIsLarge(t *testing.T) {
-	for live, want := range map[uint64]int{0: 600, 12 << 20: 200, 48 << 20: 50, 1 << 30: 35} {
-		if got := growthPercent(live); got != want {
-			t.Errorf("with %d bytes live the heap may grow by %d%%, want %d%%", live, got, want)
+func TestTheHeapGrowsByAFixedAmountUnlessItIsCostlyToScan(t *testing.T) {
+	for _, c := range []struct {
+		liveMB, scannedMB uint64
+		percent           int
+	}{{0, 0, 300}, {12, 12, 100}, {120, 2, 10}, {1000, 1000, 50}, {4000, 0, 1}} {
+		if got := growthPercent(c.liveMB<<20, c.scannedMB<<20); got != c.percent {
+			t.Errorf("%+v: the heap may grow by %d%%", c, got)
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	cacheBytes    = 16 << 20
+	cacheBytes    = 8 << 20
 	cacheOverhead = 256
 )
 

@@ -58,6 +58,9 @@ func (r *replica) readSnapshot(ctx context.Context) (*journal.State, error) {
 		if n < 4 || next <= bestNext || at != len(partial[token]) {
 			return nil
 		}
+		if at == 0 {
+			partial[token] = make([]byte, 0, min(max(0, size), 1<<30))
+		}
 		if partial[token] = append(partial[token], record.Value...); len(partial[token]) == size {
 			best, bestNext = partial[token], next
 			delete(partial, token)

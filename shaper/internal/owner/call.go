@@ -146,7 +146,7 @@ func (s *shift) callDone(a *attempt, at time.Duration, level urgency, heard sche
 			if a.request, s.waiting[a] = nil, struct{}{}; c.abandoned {
 				s.abandon(now, a)
 			}
-		case result.Err != nil:
+		case result.Err != nil || result.Arrived:
 			s.endCall(now, a)
 		default:
 			c.streaming = true
@@ -158,7 +158,9 @@ func (s *shift) callDone(a *attempt, at time.Duration, level urgency, heard sche
 	case result.Err != nil:
 		c.answered <- answer{err: &PartnerError{Err: result.Err, Sent: true}}
 	default:
-		result.Stream = &stream{ReadCloser: result.Stream, attempt: a}
+		if !result.Arrived {
+			result.Stream = &stream{ReadCloser: result.Stream, attempt: a}
+		}
 		c.answered <- answer{result: result}
 	}
 }

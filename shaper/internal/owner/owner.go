@@ -182,8 +182,18 @@ func (o *Owner) Reconfigure(config *route.Config, store queue.Store) {
 
 // Report returns the route's condition, or nil when this process is not its owner.
 func (o *Owner) Report() *route.Report {
-	if s := o.shift.Load(); s != nil && s.lease.Held() {
+	if s := o.owning(); s != nil {
 		return s.report.Load().aged(o.now())
+	}
+	return nil
+}
+
+// Owns reports whether this process is the route's owner.
+func (o *Owner) Owns() bool { return o.owning() != nil }
+
+func (o *Owner) owning() *shift {
+	if s := o.shift.Load(); s != nil && s.lease.Held() {
+		return s
 	}
 	return nil
 }

@@ -59,6 +59,8 @@ type Result struct {
 	// Stream is the whole body of the reply to a call, as it came. The receiver closes it.
 	Stream        io.ReadCloser
 	ContentLength int64
+	// Arrived means that Stream is in memory, so reading it never waits and the connection is free.
+	Arrived bool
 
 	// key and token say which secrets the request carried.
 	key   string

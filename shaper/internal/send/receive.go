@@ -46,7 +46,9 @@ func (r *Request) receive(resp *http.Response, buffered int, finish func(whole b
 			_, err = io.CopyN(io.Discard, resp.Body, maxDiscard)
 		}
 	case errors.Is(err, io.EOF) && r.Rest == nil:
-		result.Stream = io.NopCloser(bytes.NewReader(raw))
+		if result.Stream, result.Arrived = http.NoBody, true; len(raw) > 0 {
+			result.Stream = io.NopCloser(bytes.NewReader(raw))
+		}
 	default:
 		s := &stream{request: r, start: raw, body: resp.Body, err: err, ended: make(chan bool, 1)}
 		result.Stream = s

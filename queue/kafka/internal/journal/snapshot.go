@@ -71,7 +71,7 @@ func Decode(data []byte) (*State, error) {
 	l.Token, l.Changed, l.Bid.Place = r.word(), r.place(), r.place()
 	l.Term, l.At, l.Load, l.Bid.Load = time.Duration(r.int64()), r.int64(), r.int(), r.int()
 
-	readTable(r, func(place Place, id uint64) {
+	readTable(r, &s.jobs, func(place Place, id uint64) {
 		j := job{flags: r.byte(), fingerprint: r.word(), size: uint32(r.int64())}
 		if j.flags&hasKey != 0 {
 			j.key = r.word()
@@ -79,12 +79,12 @@ func Decode(data []byte) (*State, error) {
 		s.enqueue(place, id, j)
 	})
 	for _, t := range [...]*table[outcome]{&s.chosen, &s.made} {
-		readTable(r, func(place Place, id uint64) {
+		readTable(r, t, func(place Place, id uint64) {
 			t.add(place, id, outcome{r.word(), s.Now + r.int64(), uint16(r.int()), r.flag()})
 		})
 	}
-	readTable(r, func(place Place, id uint64) { s.replies.keep(place, id, r.bytes()) })
-	readTable(r, func(place Place, _ uint64) { s.letters.store(place, readLetter(r), r.int64()) })
+	readTable(r, &s.replies.table, func(place Place, id uint64) { s.replies.keep(place, id, r.bytes()) })
+	readTable(r, &s.letters.table, func(place Place, _ uint64) { s.letters.store(place, readLetter(r), r.int64()) })
 
 	readMap(r, s.progress, func() (Place, queue.Progress) { return r.place(), readProgress(r, r.int64()) })
 	readMap(r, s.moved, func() (Place, Place) { return r.place(), r.place() })
@@ -114,9 +114,11 @@ func putTable[T any](to []byte, t *table[T], put func([]byte, *T) []byte) []byte
 	return to
 }
 
-func readTable(r *reader, read func(place Place, id uint64)) {
+// readTable sizes the empty table t, and has read add each row to it.
+func readTable[T any](r *reader, t *table[T], read func(place Place, id uint64)) {
 	var place Place
-	for n := r.count(); n > 0 && !r.bad; n-- {
+	n := r.count()
+	for t.reserve(n); n > 0 && !r.bad; n-- {
 		place += Place(r.int64())
 		read(place, max(1, r.word()))
 	}

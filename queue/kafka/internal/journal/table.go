@@ -36,6 +36,15 @@ func (t *table[T]) add(place Place, id uint64, value T) {
 	t.link(len(t.rows) - 1)
 }
 
+// reserve makes an empty table ready for so many rows, and a few more, with no copying as they come.
+func (t *table[T]) reserve(rows int) {
+	if rows > 0 {
+		t.rows, t.slots = make([]row[T], 0, rows+rows/4), slotsFor(rows)
+	}
+}
+
+func slotsFor(rows int) []uint32 { return make([]uint32, 1<<bits.Len(uint(rows*3/2+8))) }
+
 func (t *table[T]) link(i int) {
 	mask := uint64(len(t.slots) - 1)
 	at := t.rows[i].id & mask
@@ -70,7 +79,7 @@ func (t *table[T]) rebuild() {
 	}
 	clear(kept[len(kept):cap(kept)])
 	t.rows, t.head = kept, 0
-	t.slots = make([]uint32, 1<<bits.Len(uint(t.live*3/2+8)))
+	t.slots = slotsFor(t.live)
 	for i := range t.rows {
 		t.link(i)
 	}
