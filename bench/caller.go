@@ -69,12 +69,17 @@ func (c caller) read(wantStatus int) error {
 	if err != nil {
 		return err
 	}
+	return expect(res, wantStatus)
+}
+
+// expect reads a reply to its end, and checks its status.
+func expect(res *http.Response, wantStatus int) error {
 	defer res.Body.Close()
 	if res.StatusCode != wantStatus {
 		text, _ := io.ReadAll(res.Body)
 		return fmt.Errorf("got %s, want %d: %.300s", res.Status, wantStatus, text)
 	}
-	_, err = io.Copy(io.Discard, res.Body)
+	_, err := io.Copy(io.Discard, res.Body)
 	return err
 }
 

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -156,9 +155,6 @@ func (t *trial) startNginx(rate, count int) (sending, error) {
 		return sending{}, err
 	}
 	called := make(chan error, 1)
-	go func() {
-		_, err := callAll(addr, t.workers(rate), calls(addr, "", t.makeJobs(0, count)), http.StatusOK)
-		called <- err
-	}()
+	go func() { called <- t.call(addr, "", t.workers(rate), count) }()
 	return sending{process: p, wait: func() (ownFigures, error) { return ownFigures{}, <-called }}, nil
 }

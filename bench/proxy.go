@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/egressshaper/egress-shaper/bench/load"
 	"github.com/egressshaper/egress-shaper/internal/child"
 	"github.com/egressshaper/egress-shaper/internal/partner"
 	"github.com/egressshaper/egress-shaper/shaper/client"
@@ -22,10 +24,13 @@ func (b *bench) proxy() {
 		return paceFigures(r), err
 	})
 	columns := []column{{title: "Calls a second", format: "%.0f", best: highest}}
-	b.table("Proxy with the limit lifted", columns, rivals, func(t *trial) ([]float64, error) {
-		r, err := t.callThrough(0, t.jobs)
-		return []float64{r.PerSecond}, err
-	})
+	for _, callers := range []string{"net/http", "bare sockets"} {
+		b.table("Proxy with the limit lifted, called from "+callers, columns, rivals, func(t *trial) ([]float64, error) {
+			t.withClient = callers == "net/http"
+			r, err := t.callThrough(0, t.jobs)
+			return []float64{r.PerSecond}, err
+		})
+	}
 	columns = []column{{title: "Waiting at once", format: "%.0f"}, fullestSecond, {title: "Anonymous memory, MB", format: "%.0f"}}
 	b.table(fmt.Sprintf("Proxy with %d callers at 1000/s", b.callers), columns, nil, (*trial).crowd)
 }
@@ -44,10 +49,28 @@ func (t *trial) callThrough(rate, count int) (partner.Report, error) {
 	if err != nil {
 		return partner.Report{}, err
 	}
-	if _, err := callAll(n.Addr, connections, calls(n.Addr, proxyPath, t.makeJobs(0, count)), http.StatusOK); err != nil {
+	if err := t.call(n.Addr, proxyPath, connections, count); err != nil {
 		return partner.Report{}, err
 	}
 	return t.awaitAll(count, rate)
+}
+
+// call asks a proxy, whose paths start with base, for count jobs from so many workers.
+func (t *trial) call(addr, base string, workers, count int) error {
+	jobs := t.makeJobs(0, count)
+	if !t.withClient {
+		_, err := callAll(addr, workers, calls(addr, base, jobs), http.StatusOK)
+		return err
+	}
+	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: workers}, Timeout: child.Patience}
+	defer web.CloseIdleConnections()
+	return load.Spread(workers, count, func(_, i int) error {
+		res, err := web.Post("http://"+addr+base+jobs[i].Path, "text/plain", strings.NewReader(jobs[i].Body))
+		if err != nil {
+			return err
+		}
+		return expect(res, http.StatusOK)
+	})
 }
 
 // crowd makes every call at once, each on its own connection, and requires the partner's answer to each.

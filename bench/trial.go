@@ -19,6 +19,8 @@ import (
 
 // trial is one run of one contender, with a directory, a partner and a Redis of its own.
 type trial struct {
+	// withClient has a proxy called through net/http, as programs do, and not on bare sockets.
+	withClient bool
 	*bench
 	number    int
 	title     string
