@@ -42,7 +42,7 @@ func newOpenAI(base string) openai.Client {
 func TestOpenAIStreamsAndNeverSeesTheThrottle(t *testing.T) {
 	var calls atomic.Int64
 	heard := make(chan bool, 3)
-	base, vendor := behindShaper(t, "/v1", brisk, func(w http.ResponseWriter, r *http.Request) {
+	base, vendor := behindShaper(t, "/v1", brisk, func(w http.ResponseWriter, _ *http.Request) {
 		if calls.Add(1) == 1 {
 			w.Header().Set("Retry-After-Ms", "50")
 			http.Error(w, `{"error":{"code":"rate_limit_exceeded"}}`, http.StatusTooManyRequests)
