@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 )
 
 // Between two collections the heap may grow by leastGrowth, or by half of what the collector has to
@@ -17,16 +18,19 @@ const (
 	smallestHeap = 4 << 20
 )
 
-// tuneCollector sets the garbage collector's pace anew after each collection, unless GOGC is set.
-func tuneCollector() {
-	if os.Getenv("GOGC") != "" {
-		return
+// tuneCollector has the garbage collector's pace set anew after each collection, unless GOGC is set.
+var tuneCollector = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
 	}
+})
+
+func paceCollector() {
 	roots := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(roots)
 	debug.SetGCPercent(growthPercent(roots[0].Value.Uint64()+roots[1].Value.Uint64(), roots[2].Value.Uint64()))
 	// An object with a pointer in it is allocated alone, so the next collection is sure to free it.
-	runtime.AddCleanup(new(*byte), func(struct{}) { tuneCollector() }, struct{}{})
+	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
 func growthPercent(live, scanned uint64) int {

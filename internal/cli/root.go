@@ -48,7 +48,6 @@ func addTo(root *cobra.Command, group string, commands ...*cobra.Command) {
 
 // Main runs a command with the process's arguments and signals, and returns its exit code.
 func Main(root *cobra.Command) int {
-	tuneCollector()
 	ctx, release := untilSignalled(root.ErrOrStderr())
 	defer release()
 	return execute(ctx, root)

@@ -56,6 +56,7 @@ func runNode(command *cobra.Command, options node.Options) error {
 	if err != nil {
 		return err
 	}
+	tuneCollector()
 	stopProfile, err := startProfile(os.Getenv("SHAPER_CPU_PROFILE"))
 	if err != nil {
 		return fmt.Errorf("SHAPER_CPU_PROFILE: %w", err)

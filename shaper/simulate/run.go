@@ -47,7 +47,7 @@ func newRun(d *door, config route.Config, bounds queue.Bounds, replyTime time.Du
 		sent: make([]time.Duration, 0, len(d.passed)), waits: make([]time.Duration, 0, len(d.passed)),
 	}
 	r.scheduler = schedule.New(schedule.Options{
-		Config: r.config, Origin: d.start, Random: rand.New(rand.NewPCG(1, 1)),
+		Config: r.config, Origin: d.start, Unstored: true, Random: rand.New(rand.NewPCG(1, 1)),
 		Changed: func(observe.Kind, bool, string) {},
 		Expired: func(t *schedule.Ticket) {
 			r.expired++
@@ -109,13 +109,9 @@ func (r *run) pace() time.Duration {
 		for ; t != nil; t, stageAt = s.Stage(now) {
 			t.Cargo = ready{}
 		}
-		if s.SaveAt() <= now {
-			s.Reserve(now)
-			s.Saved(now)
-		}
 		t, slot := s.Due(now)
 		if t == nil {
-			return min(stageAt, slot, s.Advance(now), s.SaveAt())
+			return min(stageAt, slot, s.Advance(now))
 		}
 		s.Sent(t, now, now)
 		r.flying, r.sent, r.waits = append(r.flying, t), append(r.sent, now), append(r.waits, now-t.Since)

@@ -97,6 +97,9 @@ func (a *account) awaitArrival(job *stub, arrived Time) {
 
 // touch has an account saved by the given time.
 func (s *Scheduler) touch(a *account, by Time) {
+	if s.Unstored {
+		return
+	}
 	if s.clean() || by < s.saveAt {
 		s.saveAt = by
 	}
@@ -112,7 +115,7 @@ func (s *Scheduler) clean() bool {
 
 // reserve renews the account's reservation in good time for all that is staged.
 func (s *Scheduler) reserve(now Time, a *account) {
-	if a.dirty {
+	if a.dirty || s.Unstored {
 		return
 	}
 	for i := range a.buckets {
@@ -126,6 +129,9 @@ func (s *Scheduler) reserve(now Time, a *account) {
 
 // covers reports whether the stored reservation covers a ticket, and otherwise hurries one that does.
 func (s *Scheduler) covers(now Time, a *account, t *Ticket) bool {
+	if s.Unstored {
+		return true
+	}
 	for i := range a.buckets {
 		b := &a.buckets[i]
 		need := b.taken + b.amount(&t.stub) - rounding
@@ -172,16 +178,6 @@ func (s *Scheduler) SaveAt() Time {
 
 // Snapshot returns the notes to save. The caller saves them and then calls Saved.
 func (s *Scheduler) Snapshot(now Time) []queue.Note {
-	s.Reserve(now)
-	notes := make([]queue.Note, len(s.saving))
-	for i, a := range s.saving {
-		notes[i] = s.encode(now, a)
-	}
-	return notes
-}
-
-// Reserve is Snapshot for a caller that has no store.
-func (s *Scheduler) Reserve(now Time) {
 	count := min(len(s.dirty), notesPerSave)
 	s.saving = append(s.saving, s.dirty[:count]...)
 	clear(s.dirty[:count])
@@ -189,10 +185,13 @@ func (s *Scheduler) Reserve(now Time) {
 	if s.shared.dirty { // it never queues behind the keys, since every job needs it
 		s.saving = append(s.saving, &s.shared)
 	}
-	for _, a := range s.saving {
+	notes := make([]queue.Note, len(s.saving))
+	for i, a := range s.saving {
 		a.dirty, a.saving = false, true
 		s.ask(now, a)
+		notes[i] = s.encode(now, a)
 	}
+	return notes
 }
 
 // ask settles the reservation to ask for. Until that is saved the store may hold either the old

@@ -82,7 +82,8 @@ func TestAHundredThousandKeysDrainAndAreForgotten(t *testing.T) {
 	r.run(20200 * ms)
 	between(t, "delivered", r.count(queue.Delivered), 100_000, 100_000)
 	r.run(time.Minute)
-	between(t, "keys in memory", len(r.flows), 1, 1)
+	between(t, "keys in memory", len(r.flows), 1, 1+maxResting)
+	between(t, "keys on the roll", len(r.roll), 1, 1)
 	between(t, "notes in the store", len(r.stored), 1, 1)
 	between(t, "next wake-up", r.step(), Never, Never)
 }

@@ -7,6 +7,13 @@ import (
 	"github.com/egressshaper/egress-shaper/shaper/route"
 )
 
+// Up to maxResting flows that have nothing to remember stay off the roll but in memory, because
+// building one costs more than scheduling its job.
+const (
+	maxResting = 2048
+	resting    = -1
+)
+
 // flow is one key: its jobs, its own limits and its breaker. Jobs with no key make one flow.
 type flow struct {
 	key     string
@@ -33,16 +40,20 @@ type flow struct {
 
 	hold      route.Hold // why a lane was last parked
 	holdUntil Time
-	index     int // in Scheduler.roll
+	index     int // in Scheduler.roll, or resting
 }
 
 func (s *Scheduler) flow(key string) *flow {
 	f := s.flows[key]
 	if f == nil {
 		// The key may be a slice of a whole batch of records.
-		f = &flow{key: strings.Clone(key), redialAt: limit.Always, timer: Never, expires: Never, index: len(s.roll)}
-		f.account, f.claim.until = s.newAccount(f), limit.Always
-		s.flows[f.key], s.roll = f, append(s.roll, f)
+		f = &flow{key: strings.Clone(key), timer: Never, expires: Never, index: resting}
+		f.account, s.flows[f.key] = s.newAccount(f), f
+	}
+	if f.index == resting {
+		f.breaker, f.account.throttles, f.hold = breaker{}, 0, route.HoldNone
+		f.redialAt, f.claim.until = limit.Always, limit.Always
+		f.index, s.roll = len(s.roll), append(s.roll, f)
 	}
 	return f
 }
@@ -69,9 +80,9 @@ func (s *Scheduler) leave(now Time, f *flow, call bool) {
 	s.retire(now, f)
 }
 
-// retire forgets a flow that has no jobs, once its limits have nothing to remember.
+// retire takes a flow that has no jobs off the roll, once its limits have nothing to remember.
 func (s *Scheduler) retire(now Time, f *flow) {
-	if f.depth+f.calls > 0 || f == s.keyless || f.account.dirty || f.account.saving || s.flows[f.key] != f {
+	if f.depth+f.calls > 0 || f == s.keyless || f.account.dirty || f.account.saving || f.index == resting {
 		return
 	}
 	if rested := f.account.rested(); rested > now {
@@ -81,7 +92,9 @@ func (s *Scheduler) retire(now Time, f *flow) {
 	last := s.roll[len(s.roll)-1]
 	s.roll[f.index], last.index = last, f.index
 	s.roll[len(s.roll)-1], s.roll = nil, s.roll[:len(s.roll)-1]
-	delete(s.flows, f.key)
+	if f.index = resting; len(s.flows)-len(s.roll) > maxResting {
+		delete(s.flows, f.key)
+	}
 }
 
 // arm has the flow tended at the given time, or sooner.

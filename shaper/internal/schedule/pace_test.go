@@ -280,7 +280,7 @@ func TestEveryLimitHoldsThroughAnything(t *testing.T) {
 		}
 		between(t, "finished", len(r.fates), 300, 300)
 		report := r.Report(r.now)
-		between(t, "left over", r.Depth()+report.High+report.Normal+report.Low+report.InFlight+report.Later+r.size+len(r.flows)-1, 0, 0)
+		between(t, "left over", r.Depth()+report.High+report.Normal+report.Low+report.InFlight+report.Later+r.size+len(r.roll)-1, 0, 0)
 		if t.Failed() {
 			t.Fatalf("seed %d", seed)
 		}

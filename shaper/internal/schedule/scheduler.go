@@ -32,6 +32,8 @@ type Options struct {
 	Config *route.Config
 	// Origin is the wall-clock time at Time zero.
 	Origin time.Time
+	// Unstored means that there is no successor to think of, as in a simulation, so nothing is reserved or saved.
+	Unstored bool
 	// Random jitters the backoff.
 	Random *rand.Rand
 	// Expired is given each ticket whose time to live ran out. The scheduler has done with it.
@@ -49,7 +51,7 @@ type Scheduler struct {
 
 	shared  account
 	flows   map[string]*flow
-	roll    []*flow // the same flows, for the census
+	roll    []*flow // those that are not resting
 	keyless *flow
 	rings   []*ring
 
