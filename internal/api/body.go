@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/egressshaper/egress-shaper/shaper/client"
 )
@@ -95,6 +96,15 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int64, h
 			return nil, s.cutShort(err)
 		}
 	}
+}
+
+// discardBody reads for a moment what is left of a body, before a connection that the client asked
+// to have closed is. Unread bytes would reset it, and the client would lose an early refusal.
+// net/http takes this care only of connections that were to stay open.
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	const moment = 500 * time.Millisecond
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(moment))
+	_, _ = io.Copy(io.Discard, r.Body) // the answer stands either way
 }
 
 // cutShort explains a failure to read a body.

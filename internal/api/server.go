@@ -99,6 +99,9 @@ func (s *Server) Close() {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		s.allowRead(w)
+		if r.Close && r.Header["Expect"] == nil {
+			defer discardBody(w, r)
+		}
 	}
 	if rest, ok := strings.CutPrefix(requestTarget(r), "/proxy/"); ok {
 		s.serveRelayed(w, r, rest, s.proxy)

@@ -118,3 +118,11 @@ func TestTheRequestsTraceReachesThePartner(t *testing.T) {
 	wantHeaders(t, got[1].Header, "Traceparent: 00-4-5-01", "Tracestate: ")
 	wantHeaders(t, got[2].Header, "Traceparent: own")
 }
+
+func TestAnEarlyRefusalReachesAClientThatAskedToClose(t *testing.T) {
+	w := start(t, nil, nil)
+	body := strings.Repeat("x", 200_000)
+	for range 50 {
+		w.do("POST", "/async/nowhere/x", body).want(404)
+	}
+}
